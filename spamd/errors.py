@@ -1,0 +1,31 @@
+"""What can go wrong, as sentences that name the cause, each with the command line's exit code."""
+
+
+class SpamdError(Exception):
+    """The base of every error that spamd raises on purpose."""
+
+    exit_code = 1
+
+
+class InputError(SpamdError, ValueError):
+    """A message, label or file that can never succeed as it is."""
+
+    exit_code = 65
+
+
+class UnavailableError(SpamdError):
+    """Redis or the workers cannot do the job now. The same call may succeed later."""
+
+    exit_code = 69
+
+
+class ModelError(SpamdError):
+    """A stored model that this process must not use as it is."""
+
+    exit_code = 76
+
+
+class SettingsError(SpamdError):
+    """An unknown key or a bad value in the settings."""
+
+    exit_code = 78

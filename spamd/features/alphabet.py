@@ -1,0 +1,105 @@
+"""A look-up table from code points to their folded form and their part in a word.
+
+Unicode's data comes from pinned libraries, not from Python, so that every Python version reads a
+message alike. An entry is worked out when its code point is first met.
+"""
+
+import re
+from functools import cache
+
+import numpy as np
+import unicodedata2 as unicode
+from numpy.typing import NDArray
+
+FOLDED = (1 << 21) - 1
+WORD = 1 << 21  # joins its neighbours of the same kind
+SINGLE = 1 << 22  # a token by itself: punctuation, symbols, scripts written without spaces
+MARK = 1 << 23  # belongs to the token before it
+INVISIBLE = 1 << 24
+DIGIT = 1 << 25
+UPPER = 1 << 26
+STYLED = 1 << 27
+LATIN = 1 << 28
+LATIN_LIKE = 1 << 29  # of a script whose letters pass for Latin ones
+COMPOSITE = 1 << 30  # cannot be folded one code point at a time
+KNOWN = 1 << 31
+
+TABLE = np.zeros(0x110000, np.uint32)
+
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "IDEOGRAPHIC")
+_LATIN_LIKE = ("CYRILLIC", "GREEK", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU", "CANADIAN")
+_BLANK = re.compile("VARIATION SELECTOR|HANGUL .*FILLER|GRAPHEME JOINER|KHMER VOWEL INHERENT|ARABIC TATWEEL")
+_STYLED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER) (\w)$")
+_PHONETIC = range(0x250, 0x2B0)
+
+
+def look_up(codes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    entries = TABLE.take(codes)
+    if not entries.all():
+        for code in np.unique(codes[entries == 0]).tolist():
+            TABLE[code] = describe(chr(code))
+        entries = TABLE.take(codes)
+    return entries
+
+
+def describe(char: str) -> int:
+    """The table's entry for one character."""
+    category, name = unicode.category(char), unicode.name(char, "")
+    if category[0] == "Z" or char in "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u2800":
+        return KNOWN | ord(" ")
+    if category in ("Cf", "Cc") or _BLANK.search(name):
+        return KNOWN | INVISIBLE
+    if category == "Cs":
+        return KNOWN | SINGLE | 0xFFFD
+    plain = unstyled(char)
+    if len(plain) > 1:
+        return KNOWN | SINGLE | COMPOSITE | ord(char)
+    if plain != char:
+        return describe(plain) | (STYLED if plain.isascii() and plain.isalnum() else 0)
+    if category[0] == "M":
+        return KNOWN | MARK | COMPOSITE | ord(char)
+    if category == "Nd":
+        return KNOWN | WORD | DIGIT | ord(str(unicode.decimal(char)))
+    if name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):
+        return KNOWN | SINGLE | COMPOSITE | ord(char)
+    if category[0] != "L" or name.startswith(_UNSPACED):
+        return KNOWN | SINGLE | ord(char)
+    script = LATIN if name.startswith("LATIN") else LATIN_LIKE if name.startswith(_LATIN_LIKE) else 0
+    return KNOWN | WORD | script | (UPPER if category == "Lu" else 0) | ord(_lower(char, name))
+
+
+def unstyled(char: str) -> str:
+    """The ordinary letters or digits that a character draws, or the character itself."""
+    if letter := _STYLED_LETTER.search(unicode.name(char, "")):
+        return letter[1].lower()
+    if ord(char) in _PHONETIC:
+        return latin_twin(char) or char
+    plain: str = unicode.normalize("NFKC", char)
+    return plain if len(plain) == 1 or unicode.category(char)[0] in "LM" else char
+
+
+@cache
+def latin_twin(char: str) -> str:
+    """The ASCII letter or digit that a character passes for, if any."""
+    from confusable_homoglyphs.confusables import confusables_data  # slow to load, seldom needed
+
+    for form in (char, _by_name(char, "SMALL", "CAPITAL")):
+        for twin in confusables_data.get(form, ()):
+            if len(twin["c"]) == 1 and twin["c"].isascii() and twin["c"].isalnum():
+                # Unicode files every upright stroke under "l"; a capital one stands for "I".
+                letter: str = "I" if twin["c"] == "l" and unicode.category(form) == "Lu" else twin["c"]
+                return letter if form == char else letter.lower()
+    return ""
+
+
+def _lower(char: str, name: str) -> str:
+    if char in "İς":  # the lower case of the first is two code points; the second is a final σ
+        return "i" if char == "İ" else "σ"
+    return _by_name(char, "CAPITAL", "SMALL") if "CAPITAL" in name else char
+
+
+def _by_name(char: str, old: str, new: str) -> str:
+    try:
+        return str(unicode.lookup(unicode.name(char, "").replace(old, new)))
+    except KeyError:
+        return char

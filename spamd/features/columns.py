@@ -1,0 +1,21 @@
+"""Names for features that are not cut from text by the tokenizer."""
+
+import hashlib
+from collections.abc import Mapping
+
+_LONGEST = 100
+_ESCAPES = str.maketrans({"%": "%25", "=": "%3D", "\n": "%0A"})
+
+
+def column_values(features: Mapping[str, str]) -> list[str]:
+    """``column=value`` for each column, in an order that does not depend on the sender's."""
+    return sorted(f"{bounded(k.translate(_ESCAPES))}={bounded(v.translate(_ESCAPES))}" for k, v in features.items())
+
+
+def column_of(name: str) -> str:
+    return name.partition("=")[0]
+
+
+def bounded(name: str) -> str:
+    """A name that is still distinct, but fit to be a field of a hash."""
+    return name if len(name) <= _LONGEST else f"{name[:40]}#{hashlib.sha256(name.encode()).hexdigest()[:32]}"

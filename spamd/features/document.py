@@ -1,0 +1,103 @@
+"""A message as callers give it, and the bounded document that is read from it."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from spamd import limits
+from spamd.errors import InputError
+from spamd.features import mail as mails
+
+Scalar = str | int | float | bool | None
+
+
+class Message(Struct, frozen=True, gc=False):
+    """Text or raw mail, features, or both. In feedback, ``id`` alone names an earlier message."""
+
+    text: str | None = None
+    mail: bytes | None = None
+    features: Mapping[str, Scalar] | None = None
+    id: str | None = None
+
+    @property
+    def has_body(self) -> bool:
+        return self.text is not None or self.mail is not None or self.features is not None
+
+
+class Document(Struct, gc=False, array_like=True, omit_defaults=True):
+    """All that any estimator reads of a message. Examples store this, so its layout is a stored format."""
+
+    text: str = ""
+    subject: str = ""
+    envelope: str = ""
+    """A mail's other headers, its links and its structure: a line each, as ``name: value``."""
+    features: dict[str, str] = {}
+
+
+def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None) -> Document:
+    if text is not None and mail is not None:
+        raise InputError("Both text and mail are given. Send one of them.")
+    body = text if mail is None else mail
+    if body is None and features is None:
+        raise InputError("There is nothing to read. Send text, mail or features.")
+    if body and len(body) > limits.MESSAGE_BYTES:
+        raise too_large(len(body))
+    document = Document(text or "") if mail is None else Document(*mails.read_mail(mail))
+    if len(document.text) > limits.TEXT_CHARACTERS:
+        document.text = ends(document.text, limits.TEXT_CHARACTERS * 3 // 4, limits.TEXT_CHARACTERS // 4 - 1)
+    if features is not None:
+        document.features = _values(features)
+    return document
+
+
+def too_large(size: int) -> InputError:
+    return InputError(f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Send less of it.")
+
+
+def ends(text: str, head: int, tail: int) -> str:
+    """The start and the end of a long text, so that padding on one side cannot push the rest out."""
+    return text if len(text) <= head + tail else f"{text[:head]}\n{text[-tail:]}"
+
+
+def content_id(message: Message) -> str:
+    """The identity of a message without an id."""
+    digest = hashlib.sha256()
+    if message.mail is not None:
+        digest.update(b"m" + mails.lasting_content(message.mail))
+    elif message.text is not None:
+        digest.update(b"t" + message.text.encode("utf-8", "surrogatepass"))
+    if message.features:
+        digest.update(b"\xff" + json.dumps(_values(message.features), sort_keys=True).encode())
+    return "#" + digest.hexdigest()[:24]
+
+
+def well_formed(text: str) -> str:
+    """The text without lone surrogates, which cannot be stored."""
+    return text if text.isascii() else text.encode("utf-8", "surrogatepass").decode(errors="replace")
+
+
+def _values(features: Mapping[str, Scalar]) -> dict[str, str]:
+    if not isinstance(features, Mapping):
+        raise InputError('features must be a JSON object of names and scalar values, such as {"country": "NZ"}.')
+    if len(features) > limits.FEATURES:
+        raise InputError(f"There are {len(features):,} features, and the limit is {limits.FEATURES:,}. Send fewer.")
+    values = {well_formed(str(name)): _value(name, value) for name, value in features.items() if value is not None}
+    if sum(map(len, values)) + sum(map(len, values.values())) > limits.FEATURES_BYTES:
+        raise InputError(f"features is longer than the limit of {limits.FEATURES_BYTES:,} characters. Send less.")
+    return values
+
+
+def _value(name: str, value: Scalar) -> str:
+    match value:
+        case str():
+            return well_formed(value)
+        case bool():
+            return "true" if value else "false"
+        case int():
+            return str(value)
+        case float() if math.isfinite(value):
+            return str(int(value) if value.is_integer() else value)
+    raise InputError(f"The feature {str(name)[:80]!r} is not a string, a finite number or a boolean. Flatten it.")
