@@ -1,0 +1,41 @@
+"""spamd: an online spam filter on Redis."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from spamd.errors import InputError, ModelError, SettingsError, SpamdError, UnavailableError
+
+if TYPE_CHECKING:
+    from spamd.api.client import Client
+    from spamd.api.filter import Filter
+    from spamd.features.document import Message
+    from spamd.results import Outcome, Verdict
+
+__all__ = [
+    "Client",
+    "Filter",
+    "InputError",
+    "Message",
+    "ModelError",
+    "Outcome",
+    "SettingsError",
+    "SpamdError",
+    "UnavailableError",
+    "Verdict",
+]
+
+# Imported on first use: neither `spamd --help` nor a Client should wait for NumPy.
+_HOMES = {
+    "Client": "api.client",
+    "Filter": "api.filter",
+    "Message": "features.document",
+    "Outcome": "results",
+    "Verdict": "results",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'spamd' has no attribute {name!r}")
+    globals()[name] = found = getattr(import_module(f"spamd.{_HOMES[name]}"), name)
+    return found

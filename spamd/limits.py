@@ -2,6 +2,7 @@
 
 # Past these, an entry is refused.
 MESSAGE_BYTES = 64 * 2**20
+OTHER_FIELDS_BYTES = 2**20
 FEATURES = 1000
 FEATURES_BYTES = 64 * 2**10
 ID_BYTES = 1024

@@ -33,13 +33,9 @@ _STYLED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|P
 _PHONETIC = range(0x250, 0x2B0)
 
 
-def look_up(codes: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    entries = TABLE.take(codes)
-    if not entries.all():
-        for code in np.unique(codes[entries == 0]).tolist():
-            TABLE[code] = describe(chr(code))
-        entries = TABLE.take(codes)
-    return entries
+def fill(codes: NDArray[np.uint32]) -> None:
+    for code in set(codes[TABLE.take(codes) == 0].tolist()):
+        TABLE[code] = describe(chr(code))
 
 
 def describe(char: str) -> int:

@@ -37,6 +37,11 @@ class _PerCharacter(dict[int, str]):
         return self[code]
 
 
+@cache
+def _cyrillic_twins() -> dict[str, str]:
+    return {alphabet.latin_twin(letter): letter for letter in _CYRILLIC} | {"u": "и"}  # as it is in italics
+
+
 def _plain(char: str) -> str:
     return "" if alphabet.describe(char) & alphabet.INVISIBLE else alphabet.unstyled(char)
 
@@ -60,11 +65,6 @@ def _role(char: str) -> str:
 _PLAIN, _ROLES = _PerCharacter(_plain), _PerCharacter(_role)
 _TO_LATIN = _PerCharacter(lambda char: alphabet.latin_twin(char) if _role(char) == "f" else char)
 _TO_CYRILLIC = _PerCharacter(lambda char: _cyrillic_twins().get(char, char))
-
-
-@cache
-def _cyrillic_twins() -> dict[str, str]:
-    return {alphabet.latin_twin(letter): letter for letter in _CYRILLIC}
 
 
 def unmask(text: str) -> tuple[str, int]:
@@ -124,7 +124,7 @@ def _unmix_word(word: str, roles: str, mostly_latin: bool) -> str:
     latin, other = roles.count("L"), roles.count("F")
     if latin > other or (latin == other and mostly_latin):
         return word.translate(_TO_LATIN)
-    return word.translate(_TO_CYRILLIC)
+    return word.translate(_TO_CYRILLIC) if other or "f" in roles else word
 
 
 def _rewrite(text: str, roles: str, pattern: re.Pattern[str], replace: Callable[[str, str], str]) -> str:

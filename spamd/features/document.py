@@ -47,19 +47,16 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
         raise too_large(len(body))
     document = Document(text or "") if mail is None else Document(*mails.read_mail(mail))
     if len(document.text) > limits.TEXT_CHARACTERS:
-        document.text = ends(document.text, limits.TEXT_CHARACTERS * 3 // 4, limits.TEXT_CHARACTERS // 4 - 1)
+        # Both ends, so that padding on one side cannot push the rest out.
+        whole, half = document.text.strip(), limits.TEXT_CHARACTERS // 2
+        document.text = whole if len(whole) <= 2 * half else f"{whole[:half]}\n{whole[1 - half :]}"
     if features is not None:
-        document.features = _values(features)
+        document.features = checked_values(features)
     return document
 
 
 def too_large(size: int) -> InputError:
     return InputError(f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Send less of it.")
-
-
-def ends(text: str, head: int, tail: int) -> str:
-    """The start and the end of a long text, so that padding on one side cannot push the rest out."""
-    return text if len(text) <= head + tail else f"{text[:head]}\n{text[-tail:]}"
 
 
 def content_id(message: Message) -> str:
@@ -70,8 +67,22 @@ def content_id(message: Message) -> str:
     elif message.text is not None:
         digest.update(b"t" + message.text.encode("utf-8", "surrogatepass"))
     if message.features:
-        digest.update(b"\xff" + json.dumps(_values(message.features), sort_keys=True).encode())
+        digest.update(b"\xff" + json.dumps(checked_values(message.features), sort_keys=True).encode())
     return "#" + digest.hexdigest()[:24]
+
+
+def id_bytes(identity: str) -> bytes:
+    try:
+        encoded = identity.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise InputError("The id holds a lone surrogate. Send valid Unicode.") from None
+    return checked_id(encoded)
+
+
+def checked_id(identity: bytes) -> bytes:
+    if len(identity) > limits.ID_BYTES:
+        raise InputError(f"The id has {len(identity):,} bytes, and the limit is {limits.ID_BYTES:,}. Shorten it.")
+    return identity
 
 
 def well_formed(text: str) -> str:
@@ -79,7 +90,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "surrogatepass").decode(errors="replace")
 
 
-def _values(features: Mapping[str, Scalar]) -> dict[str, str]:
+def checked_values(features: Mapping[str, Scalar]) -> dict[str, str]:
     if not isinstance(features, Mapping):
         raise InputError('features must be a JSON object of names and scalar values, such as {"country": "NZ"}.')
     if len(features) > limits.FEATURES:

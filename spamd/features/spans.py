@@ -1,98 +1,144 @@
 """Features as spans of one array of code points, and the keys that stand for their names.
 
-A key is a polynomial hash of the feature's name. Keys never leave the process, and their base is
-random, so a sender cannot craft names that collide.
+A feature's name is its family's prefix and then its span. Its key is a hash of that name. Keys
+never leave the process and are seeded at random, so a sender cannot craft names that collide.
 """
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.compiled import compiled
+
 Codes = NDArray[np.uint32]
 Keys = NDArray[np.uint64]
-Indices = NDArray[np.intp]
+Indices = NDArray[np.int32]
 
-NAMESPACES = ["", "subject:", "mail:", "prefix:", "shape:", "first:", "last:"]
-_BASE = secrets.randbits(61) << 3 | 5
-_powers = np.ones((2, 0), np.uint64)
+START, END, FAMILY, PLACE = range(4)
+"""The columns of a span. Its place is its token's number in the body, or -1."""
+
+_SEED = np.uint64(secrets.randbits(64))
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_NEWLINE = ord("\n")
 
 
-@dataclass(frozen=True)
-class Features:
+class Families:
+    """The kinds of feature that an estimator reads: each one's prefix, and whether it has plain counts."""
+
+    def __init__(self, kinds: Sequence[tuple[str, bool]]) -> None:
+        prefixes = [prefix for prefix, _ in kinds]
+        self.plain = np.array([plain for _, plain in kinds])
+        self.codes = code_points("".join(prefixes))
+        self.bounds = np.cumsum([0, *map(len, prefixes)], dtype=np.int32)
+        self.seeds = keys_of(prefixes)
+
+
+class Features(NamedTuple):
     """The distinct features of each message of a batch."""
 
-    messages: int
-    owners: Indices
-    """The message that each feature belongs to."""
+    offsets: Indices
+    """Message ``m`` has the features from ``offsets[m]`` up to ``offsets[m + 1]``."""
     keys: Keys
-    plain: NDArray[np.bool_]
-    """Whether the feature has a plain count beside its surprise."""
-    places: Indices
-    """The feature's token number in the body, or -1."""
+    spans: Indices
     codes: Codes
-    starts: Indices
-    ends: Indices
-    namespaces: Indices
+    families: Families
 
     def names(self, chosen: Indices) -> list[str]:
-        starts = self.starts[chosen]
-        lengths = self.ends[chosen] - starts + 1
-        stops = lengths.cumsum()
-        codes = self.codes.take(np.arange(lengths.sum()) + np.repeat(starts - stops + lengths, lengths))
-        codes[stops - 1] = ord("\n")
-        words = codes.tobytes().decode("utf-32-le").split("\n")
-        return [NAMESPACES[space] + word for space, word in zip(self.namespaces[chosen].tolist(), words, strict=False)]
+        spelled = _spell(self.codes, self.spans, chosen, self.families.codes, self.families.bounds)
+        return spelled.tobytes().decode("utf-32-le").split("\n")[:-1]
+
+    def of_message(self, index: int) -> Indices:
+        return np.arange(self.offsets[index], self.offsets[index + 1], dtype=np.int32)
 
 
 def code_points(text: str) -> Codes:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
-def lines(names: Sequence[str]) -> tuple[Codes, Indices, Indices]:
-    """Names as spans. No name holds a line break."""
-    codes = code_points("\n".join([*names, ""]))
-    ends = np.flatnonzero(codes == ord("\n"))
-    return codes, np.concatenate([[0], ends + 1])[:-1], ends
-
-
 def keys_of(names: Sequence[str]) -> Keys:
-    return _hashes(*lines(names))
+    return _hash_lines(code_points("\n".join([*names, ""])), len(names), _SEED)
 
 
-def from_names(names: Sequence[Sequence[str]]) -> Features:
-    """Features from each message's list of names."""
-    codes, starts, ends = lines(list(chain.from_iterable(names)))
-    owners = np.repeat(np.arange(len(names)), [len(each) for each in names])
-    nowhere = np.zeros_like(owners)
-    return distinct(len(names), codes, np.stack([owners, starts, ends, nowhere, nowhere + 1, nowhere - 1]))
+def from_names(names: Sequence[Sequence[str]], families: Families) -> Features:
+    """Features of the first family, from each message's list of names. No name holds a line break."""
+    codes = code_points("\n".join([*chain.from_iterable(names), ""])).copy()
+    ends = np.flatnonzero(codes == _NEWLINE)
+    spans = np.zeros((len(ends), 4), np.int32)
+    spans[1:, START], spans[:, END], spans[:, PLACE] = ends[:-1] + 1, ends, -1
+    return distinct(codes, spans, np.cumsum([0, *map(len, names)], dtype=np.int32), families)
 
 
-def distinct(messages: int, codes: Codes, spans: Indices) -> Features:
-    """Features from rows of owners, starts, ends, namespaces, plain flags and places."""
-    owners, starts, ends, namespaces = spans[:4]
-    keys = _PREFIX_KEYS.take(namespaces) + _PREFIX_POWERS.take(namespaces) * _hashes(codes, starts, ends)
-    owned = keys + owners.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    order = owned.argsort()
-    runs = np.flatnonzero(np.diff(owned.take(order), prepend=np.uint64(0)))
-    first = np.sort(np.minimum.reduceat(order, runs)) if len(runs) else runs
-    owners, starts, ends, namespaces, plain, places = spans.take(first, axis=1)
-    return Features(messages, owners, keys.take(first), plain > 0, places, codes, starts, ends, namespaces)
+def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families) -> Features:
+    """Keep the first span of each name in each message. Takes over ``spans`` and ``offsets``."""
+    keys = _keep_distinct(codes, spans, offsets, families.seeds)
+    return Features(offsets, keys, spans[: len(keys)], codes, families)
 
 
-def _hashes(codes: Codes, starts: Indices, ends: Indices) -> Keys:
-    global _powers
-    if _powers.shape[1] <= len(codes):
-        steps = np.array([[_BASE], [pow(_BASE, -1, 2**64)]], np.uint64)
-        _powers = np.repeat(steps, 2 * len(codes) + 1, axis=1).cumprod(axis=1)
-    forward, backward = _powers
-    sums = np.zeros(len(codes) + 1, np.uint64)
-    np.cumsum((codes + np.uint32(1)) * forward[1 : len(codes) + 1], out=sums[1:])
-    return (sums.take(ends) - sums.take(starts)) * backward.take(starts)
+@compiled
+def _extend(key: np.uint64, code: np.uint32) -> np.uint64:
+    key = (key ^ np.uint64(code)) * _MULTIPLIER
+    return key ^ (key >> np.uint64(32))
 
 
-_PREFIX_KEYS = keys_of(NAMESPACES)
-_PREFIX_POWERS = np.array([pow(_BASE, len(prefix), 2**64) for prefix in NAMESPACES], np.uint64)
+@compiled
+def _hash_lines(codes: Codes, count: int, seed: np.uint64) -> Keys:
+    keys = np.empty(count, np.uint64)
+    key, line = seed, 0
+    for code in codes:
+        if code != _NEWLINE:
+            key = _extend(key, code)
+        elif line < count:
+            keys[line], key, line = key, seed, line + 1
+    return keys
+
+
+@compiled
+def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys) -> Keys:
+    keys = np.empty(offsets[-1], np.uint64)
+    for span in range(len(keys)):
+        key = seeds[spans[span, FAMILY]]
+        for at in range(np.uint32(spans[span, START]), np.uint32(spans[span, END])):
+            key = _extend(key, codes[at])
+        keys[span] = key
+    size = 256
+    for message in range(len(offsets) - 1):
+        while size < 4 * (offsets[message + 1] - offsets[message]):
+            size *= 2
+    # A slot is free if it names a feature of an earlier message, so the set is never cleared.
+    seen, mask = np.full(size, -1, np.int32), np.uint64(size - 1)
+    kept = stop = 0
+    for message in range(len(offsets) - 1):
+        first, start, stop = kept, stop, offsets[message + 1]
+        for span in range(start, stop):
+            key = keys[span]
+            slot = key & mask
+            while seen[slot] >= first and keys[seen[slot]] != key:
+                slot = (slot + np.uint64(1)) & mask
+            if seen[slot] < first:
+                seen[slot], keys[kept] = kept, key
+                for column in range(4):
+                    spans[kept, column] = spans[span, column]
+                kept += 1
+        offsets[message + 1] = kept
+    return keys[:kept]
+
+
+@compiled
+def _spell(codes: Codes, spans: Indices, chosen: Indices, prefixes: Codes, bounds: Indices) -> Codes:
+    size = 0
+    for span in chosen:
+        family = spans[span, FAMILY]
+        size += bounds[family + 1] - bounds[family] + spans[span, END] - spans[span, START] + 1
+    spelled, size = np.empty(size, np.uint32), 0
+    for span in chosen:
+        family = spans[span, FAMILY]
+        for at in range(bounds[family], bounds[family + 1]):
+            spelled[size], size = prefixes[at], size + 1
+        for at in range(spans[span, START], spans[span, END]):
+            spelled[size], size = codes[at], size + 1
+        spelled[size], size = _NEWLINE, size + 1
+    return spelled

@@ -1,0 +1,84 @@
+"""The calls that ``Filter`` and ``Client`` share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Self, TypeVar
+
+from spamd import limits, settings
+from spamd.errors import InputError
+from spamd.features.document import Message, Scalar
+from spamd.results import Outcome, Verdict
+from spamd.settings import DEFAULT_MODEL, Settings
+from spamd.store.database import Database
+
+T = TypeVar("T")
+
+Given = str | bytes | Mapping[str, Scalar] | Message
+"""Text, raw mail, features, or a ``Message`` that combines them."""
+
+
+class Interface(ABC):
+    def __init__(self, url: str | Settings | None, model: str, prefix: str | None) -> None:
+        if url is None:
+            url = settings.load(flags={"prefix": prefix})
+        elif isinstance(url, str):
+            url = Settings(redis_url=url, prefix=prefix or Settings().prefix)
+        self.model, self._settings, self._database = model or DEFAULT_MODEL, url, Database(url)
+
+    @abstractmethod
+    def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
+        """A verdict for each message, in order."""
+
+    @abstractmethod
+    def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]: ...
+
+    def classify(self, message: Given, *, explain: bool = False) -> Verdict:
+        return self.classify_many([message], explain=explain)[0]
+
+    def learn_many(self, pairs: Iterable[tuple[Given, str]]) -> list[Outcome]:
+        """Learn each ``(message, label)``, in order. After an error it is safe to send them all again."""
+        return self._teach((message, _label(label)) for message, label in pairs)
+
+    def learn(self, message: Given, label: str) -> Outcome:
+        """``Message(id=...)`` names a message that the daemon has seen, or an example."""
+        return self.learn_many([(message, label)])[0]
+
+    def forget(self, message: Given) -> Outcome:
+        return self._teach([(message, None)])[0]
+
+    def close(self) -> None:
+        self._database.link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def as_message(given: Given) -> Message:
+    match given:
+        case str():
+            return Message(given)
+        case bytes():
+            return Message(mail=given)
+        case Message():
+            return given
+        case Mapping():
+            return Message(features=given)
+    raise InputError(
+        f"A message is str (text), bytes (mail), a dict (features) or a Message, not {type(given).__name__}."
+    )
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while batch := list(islice(rest, limits.BATCH_ENTRIES)):
+        yield batch
+
+
+def _label(label: str) -> str:
+    if not isinstance(label, str):  # None above all, which would forget
+        raise InputError(f"A label is a str, such as 'spam', not {type(label).__name__}.")
+    return label

@@ -1,0 +1,64 @@
+"""Score and learn in the caller's process."""
+
+import threading
+from collections.abc import Iterable
+from typing import cast
+
+from spamd.api.base import Given, Interface, as_message, batches
+from spamd.engine.core import Engine, store_settings
+from spamd.engine.lessons import Lesson
+from spamd.engine.warm_up import warm_up
+from spamd.errors import InputError
+from spamd.features.document import Document, read
+from spamd.results import Outcome, Verdict
+from spamd.settings import DEFAULT_MODEL, Settings
+
+
+class Filter(Interface):
+    """Uses the model in Redis directly, with or without a daemon. Safe to share between threads.
+
+    Without a ``url`` it finds the server as the command line does. With ``preload``, it keeps a copy
+    of the counts in memory and current; without, each call fetches just the counts that it needs.
+    """
+
+    def __init__(
+        self,
+        url: str | Settings | None = None,
+        *,
+        model: str = DEFAULT_MODEL,
+        prefix: str | None = None,
+        preload: bool = True,
+    ) -> None:
+        super().__init__(url, model, prefix)
+        self._engine, self._lock = Engine(self._database, copy=preload), threading.Lock()
+        if self._settings.models:
+            store_settings(self._database, self._settings.models, overwrite=False)
+        if preload:
+            warm_up()
+
+    def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
+        verdicts: list[Verdict] = []
+        ids: dict[int, str | None] = {}
+
+        def document(place: int, given: Given) -> Document:
+            message = as_message(given)
+            ids[place] = message.id
+            return read(message.text, message.mail, message.features)
+
+        documents = (read(each) if type(each) is str else document(n, each) for n, each in enumerate(messages))
+        for batch in batches(documents):
+            with self._lock:
+                verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain))
+        for place, identity in ids.items():
+            verdicts[place].id = identity
+        return verdicts
+
+    def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for batch in batches(Lesson.of(as_message(message), label) for message, label in lessons):
+            with self._lock:
+                for outcome in self._engine.learn(self.model, batch):
+                    if isinstance(outcome, InputError):
+                        raise outcome
+                    outcomes.append(cast("Outcome", outcome))
+        return outcomes

@@ -1,0 +1,25 @@
+"""The command line. Commands import what they need when they run, so that ``--help`` is quick."""
+
+import os
+
+import click
+
+from spamd.cli import demo, messages, service
+from spamd.cli.common import Commands
+
+_EPILOG = """\b
+Exit codes: 0 done, 2 usage, 65 bad input, 69 Redis unavailable,
+76 the stored model cannot be used, 78 bad settings.
+"""
+
+
+@click.group(cls=Commands, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="spamd")
+def main() -> None:
+    """An online spam filter on Redis. Start with `spamd demo`."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spamd never uses the threads that NumPy would start
+
+
+for module in (service, messages, demo):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -1,0 +1,75 @@
+"""Options, output and error handling that the commands share."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from spamd.errors import SpamdError
+
+if TYPE_CHECKING:
+    from spamd.results import Verdict
+    from spamd.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+model_option = click.option("--model", default="default", show_default=True, metavar="NAME", help="The model to use.")
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SpamdError as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(error.exit_code)
+
+
+def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Pass a command ``settings``. ``keys`` maps more of its options to the settings they stand for."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @click.option("--redis", metavar="URL", help="The Redis server.  [default: a private one]")
+        @click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="The TOML settings file.")
+        @functools.wraps(command)
+        def run(config: Path | None, **options: Any) -> Any:
+            from spamd import settings
+
+            flags = {key: options.pop(option) for option, key in {"redis": "redis_url", **keys}.items()}
+            return command(settings=settings.load(config, flags), **options)
+
+        return run
+
+    return decorate
+
+
+def server_of(settings: "Settings") -> str:
+    from spamd.store.link import without_secrets
+    from spamd.store.private import PrivateRedis, state_folder
+
+    if settings.redis_url:
+        return without_secrets(settings.redis_url)
+    return f"the private Redis ({PrivateRedis(state_folder()).cli_line})"
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    click.echo(json.dumps(msgspec.to_builtins(value)))
+
+
+def printable(text: str, width: int | None = None) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    line = " ".join(text[: width and 4 * width].split())
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    return line if width is None or len(line) <= width else line[: width - 1] + "…"
+
+
+def verdict_line(verdict: "Verdict") -> str:
+    colour = "yellow" if verdict.unsure else "red" if verdict.label == "spam" else "green"
+    label = click.style(f"{verdict.label + ' (unsure)' * verdict.unsure:<15}", fg=colour, bold=True)
+    return f"{label} score {verdict.score:+6.2f}  probability {verdict.probability:.3f}"

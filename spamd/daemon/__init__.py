@@ -1,0 +1,1 @@
+"""The long-running processes: a supervisor and its workers."""

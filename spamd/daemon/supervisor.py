@@ -1,0 +1,151 @@
+"""The parent process: starts the workers, replaces those that die or hang, and reports to systemd."""
+
+import contextlib
+import multiprocessing
+import os
+import secrets
+import signal
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+import structlog
+
+from spamd import logs
+from spamd.daemon.vitals import Vitals, shared
+from spamd.daemon.worker import Worker
+from spamd.engine.warm_up import warm_up
+from spamd.errors import SpamdError
+from spamd.logs import log
+from spamd.settings import Settings
+from spamd.store.database import Database
+
+_DEFAULT_WORKERS = 4
+_TRIES = 3
+_HUNG_TICKS = 120
+_STOP_SECONDS = 30
+
+
+@dataclass
+class Slot:
+    """A place for one child. Its replacements keep its name, and so find the entries that it left."""
+
+    name: str
+    job: Callable[["Slot"], None]
+    vitals: Vitals = field(default_factory=shared)
+    process: BaseProcess | None = None
+    deaths: int = 0
+    start_at: float = 0.0
+    beats_seen: int = 0
+    silent_ticks: int = 0
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._deaths_by_entry = Counter[bytes]()
+        self._stopping = False
+        run = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        workers = settings.workers or min(_cores(), _DEFAULT_WORKERS)
+        self._slots = [Slot(f"{run}-{number}", self._work) for number in range(1, workers + 1)]
+
+    def run(self) -> int:
+        """Serve until SIGTERM or SIGINT, and give the exit code."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        database = Database(self._settings)
+        connect = {"connect": database.private.cli_line} if database.private else {}
+        log.info("starting", redis=database.link.address, workers=len(self._slots), **connect)
+        warm_up()
+        try:
+            return self._supervise()
+        finally:
+            _notify("STOPPING=1")
+            self._stop_children()
+            log.info("stopped")
+
+    def _supervise(self) -> int:
+        ready, next_tick = False, 0.0
+        while not self._stopping:
+            for slot in self._slots:
+                if slot.process and (code := slot.process.exitcode) is not None:
+                    if code > 1 and not ready:  # it has logged why it cannot start, and another would fare no better
+                        return code
+                    self._bury(slot, code)
+                if slot.process is None and time.monotonic() >= slot.start_at:
+                    self._start(slot)
+            if not ready and all(slot.vitals.started for slot in self._slots):
+                ready = True
+                _notify("READY=1")
+                log.info("ready")
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + 1
+                self._end_hung()
+                _notify("WATCHDOG=1")
+            wait([slot.process.sentinel for slot in self._slots if slot.process], 0.2 if ready else 0.02)
+        return 0
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _start(self, slot: Slot) -> None:
+        # Forked, so that children share the compiled loops and a replacement is ready at once.
+        slot.process = multiprocessing.get_context("fork").Process(target=_child, args=(slot,))
+        slot.process.start()
+        slot.start_at, slot.silent_ticks = time.monotonic() + 1, 0
+
+    def _bury(self, slot: Slot, code: int) -> None:
+        log.error("a worker died; replacing it", worker=slot.name, exit_code=code)
+        if slot.vitals.in_hand:
+            self._deaths_by_entry[slot.vitals.in_hand] += 1
+        slot.process, slot.deaths, slot.vitals.in_hand = None, slot.deaths + 1, b""
+
+    def _end_hung(self) -> None:
+        # Counted in ticks, not by the clock, so that suspending the whole machine ends nobody.
+        for slot in self._slots:
+            slot.silent_ticks = slot.silent_ticks + 1 if slot.vitals.beats == slot.beats_seen else 0
+            slot.beats_seen = slot.vitals.beats
+            if slot.process and slot.silent_ticks > _HUNG_TICKS:
+                slot.process.kill()
+
+    def _stop_children(self) -> None:
+        children = [slot.process for slot in self._slots if slot.process]
+        for child in children:
+            child.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for child in children:
+            child.join(max(deadline - time.monotonic(), 0))
+            child.kill()
+
+    def _work(self, slot: Slot) -> None:
+        condemned = {entry for entry, deaths in self._deaths_by_entry.items() if deaths >= _TRIES}
+        Worker(self._settings, slot.name, slot.vitals, careful=slot.deaths > 0, condemned=condemned).run()
+
+
+def _child(slot: Slot) -> None:
+    structlog.contextvars.bind_contextvars(worker=slot.name)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        slot.job(slot)
+    except SpamdError as error:
+        log.error("cannot run", cause=str(error))
+        sys.exit(error.exit_code)
+    except Exception as error:
+        log.error("unexpected error", **logs.fault(error))
+        sys.exit(1)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _notify(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, contextlib.suppress(OSError):
+            systemd.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)

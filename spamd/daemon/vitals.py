@@ -1,0 +1,25 @@
+"""What a worker and its supervisor share: memory that outlives the worker."""
+
+import ctypes
+import multiprocessing.sharedctypes
+
+
+class Vitals(ctypes.Structure):
+    _fields_ = (
+        ("beats", ctypes.c_uint64),  # grows while the worker makes progress
+        ("started", ctypes.c_bool),  # it is serving, or is waiting for Redis
+        ("configured", ctypes.c_bool),  # a worker in this slot has stored the settings
+        ("in_hand", ctypes.c_char * 256),  # the one entry that it is working on alone
+    )
+
+    beats: int
+    started: bool
+    configured: bool
+    in_hand: bytes
+
+    def beat(self) -> None:
+        self.beats += 1
+
+
+def shared() -> Vitals:
+    return multiprocessing.sharedctypes.RawValue(Vitals)

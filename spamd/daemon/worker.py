@@ -1,0 +1,169 @@
+"""One worker: wait on every input stream, handle a batch from each in turn, ride out Redis' faults."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Collection
+
+from spamd import limits
+from spamd.daemon.entries import Handler, refusal, request_of
+from spamd.daemon.vitals import Vitals
+from spamd.engine.core import Engine, store_settings
+from spamd.errors import InputError, ModelError, UnavailableError
+from spamd.logs import log
+from spamd.settings import Settings
+from spamd.store.database import Database
+from spamd.store.inbox import Batch, Inbox
+from spamd.store.link import TIMEOUT_SECONDS, DeniedError, MissingGroupError, as_dict
+
+_TICK_SECONDS = 1.0
+_FOLLOW_SECONDS = 0.05
+_SETTLED_SECONDS = 2.0
+_REPORT_SECONDS = 10.0
+
+
+class Worker:
+    def __init__(self, settings: Settings, name: str, vitals: Vitals, *, careful: bool, condemned: Collection[bytes]):
+        """A ``careful`` worker replaces one that died, and takes what that one left one entry at a time."""
+        self._settings, self._name, self._vitals, self._condemned = settings, name, vitals, condemned
+        self._database = Database(settings)
+        self._database.link.pulse = vitals.beat
+        self._engine = Engine(self._database)
+        self._handlers = {
+            Inbox(streams, stream, name, settings.reclaim_seconds): Handler(self._engine, streams)
+            for streams in self._database.partitions
+            for stream in (streams.keys.feedback, streams.keys.messages)
+        }
+        self._careful = set(self._handlers) if careful else set()
+        self._stopping, self._parent = False, os.getppid()
+        self._trouble: str | None = None
+        self._next_tick = self._next_follow = 0.0
+        self._alarm, self._bell = socket.socketpair()
+
+    def run(self) -> None:
+        self._bell.setblocking(False)
+        signal.set_wakeup_fd(self._bell.fileno(), warn_on_full_buffer=False)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        pause = 0.0
+        while self._running():
+            began = time.monotonic()
+            try:
+                self._prepare()
+                while self._running():
+                    self._turn()
+                    if self._trouble and time.monotonic() - began > _SETTLED_SECONDS:
+                        self._trouble = None
+                        log.info("resumed")
+            except (UnavailableError, ModelError) as error:
+                self._note(error)
+                pause = 0.01 if time.monotonic() - began > _SETTLED_SECONDS else min(2 * pause + 0.01, 1.0)
+                select.select([self._alarm], [], [], pause)
+        with contextlib.suppress(UnavailableError, ModelError):
+            self._leave()
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _running(self) -> bool:
+        self._vitals.beat()
+        return not self._stopping and os.getppid() == self._parent
+
+    def _prepare(self) -> None:
+        """Put in place all that Redis may have lost."""
+        if self._database.private:
+            self._database.private.start()
+        store_settings(self._database, self._settings.models, overwrite=not self._vitals.configured)
+        self._vitals.configured = True
+        for streams in self._database.partitions:
+            streams.create_groups()
+        for name in self._database.model_names():
+            with contextlib.suppress(ModelError, InputError):  # this holds up only the entries that need it
+                self._engine.model(name)
+        self._vitals.started = True
+
+    def _note(self, error: UnavailableError | ModelError) -> None:
+        if isinstance(error, DeniedError | ModelError) and not self._vitals.configured:
+            raise error
+        self._vitals.started, self._vitals.in_hand = True, b""
+        for inbox in self._handlers:
+            inbox.close()
+        if isinstance(error, MissingGroupError):
+            log.warning("a stream or its group was deleted; creating it again")
+        elif self._trouble is None:
+            self._trouble = str(error)
+            log.warning("waiting; entries stay in the streams", cause=self._trouble)
+
+    def _turn(self) -> None:
+        for inbox in self._handlers:
+            if inbox.requested_at is None:
+                wait_ms = int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
+                inbox.request(1 if inbox in self._careful else limits.BATCH_ENTRIES, wait_ms)
+        sources: list[Inbox | socket.socket] = [*self._handlers, self._alarm]
+        ready, _, _ = select.select(sources, [], [], max(self._next_follow - time.monotonic(), 0))
+        now = time.monotonic()
+        for inbox in self._handlers:
+            if inbox in ready:
+                self._handle(inbox, inbox.receive())
+            elif now - (inbox.requested_at or now) > TIMEOUT_SECONDS:
+                raise UnavailableError(f"Redis at {self._database.link.address} does not answer.")
+        if now >= self._next_tick:
+            self._keep_house()
+            self._next_tick = now + _TICK_SECONDS
+        if now >= self._next_follow:
+            self._next_follow = now + _TICK_SECONDS
+            with contextlib.suppress(ModelError):
+                # While another worker learns in bulk, follow closely: the change log is short.
+                self._next_follow = now + (_FOLLOW_SECONDS if self._engine.follow() else _TICK_SECONDS)
+
+    def _handle(self, inbox: Inbox, batch: Batch | None) -> None:
+        if batch is None:
+            self._next_follow = min(self._next_follow, time.monotonic() + _FOLLOW_SECONDS)
+            return
+        self._count_lost(inbox, batch.lost)
+        if batch.repeated <= 0:
+            self._careful.discard(inbox)
+        if not (entries := batch.entries):
+            return
+        handler = self._handlers[inbox]
+        for entry in entries if self._condemned else ():
+            if b"%s %s" % (inbox.stream.encode(), entry[0]) in self._condemned:
+                error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")
+                handler.settle(inbox.stream, [refusal(request_of(entry, as_dict(entry[1])), error)])
+                inbox.more = True
+                return
+        if len(entries) == 1:
+            self._vitals.in_hand = b"%s %s" % (inbox.stream.encode(), entries[0][0])
+        if inbox.is_feedback:
+            inbox.more |= handler.feedback(entries, self._name)
+        else:
+            handler.messages(entries)
+        self._vitals.in_hand = b""
+
+    def _count_lost(self, inbox: Inbox, lost: int) -> None:
+        if lost:
+            log.error("entries were deleted before they were finished", count=lost, stream=inbox.stream)
+
+    def _keep_house(self) -> None:
+        for inbox in self._handlers:
+            if not inbox.is_feedback:
+                taken, lost = inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, limits.BATCH_ENTRIES)
+                self._count_lost(inbox, lost)
+                if taken:
+                    log.info("took over idle entries", count=taken, stream=inbox.stream)
+        with contextlib.suppress(UnavailableError):  # a full Redis refuses this, and work may still go on
+            self._database.report_worker(self._name, {"pid": os.getpid()}, _REPORT_SECONDS)
+            self._database.drop_workers(*self._database.workers()[1])
+
+    def _leave(self) -> None:
+        """Finish what was already delivered to this worker, and leave no trace."""
+        for inbox in self._handlers:
+            inbox.close()
+            inbox.request(limits.BATCH_ENTRIES, 0, take_new=False)
+            self._handle(inbox, inbox.receive())
+            if not inbox.is_feedback:
+                inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
+        self._database.drop_workers(self._name)

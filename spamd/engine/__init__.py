@@ -1,0 +1,1 @@
+"""Classify and learn, in batches. Every interface is an adapter on this."""

@@ -1,0 +1,42 @@
+"""What examples add to the counts. Learning, forgetting and rebuilding all go through here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.compiled import compiled
+from spamd.estimators.table import Counts, Table
+from spamd.features.spans import FAMILY, Features, Indices
+from spamd.store.models import Deltas
+
+Share = tuple[int, int, int, int]
+"""A message's place in the features, a label's number, and what it adds to the plain count and the surprise."""
+
+
+def deltas(features: Features, labels: int, shares: Sequence[Share]) -> Deltas:
+    table = Table(2 * labels)
+    rows = table.insert(features.keys)
+    add_shares(table.counts, rows, features, shares)
+    spelled_by = np.zeros(len(table) + 1, np.int32)
+    spelled_by[rows] = np.arange(len(rows))
+    changed = [(column, np.flatnonzero(sums), sums) for column, sums in enumerate(table.counts.T)]
+    return [(column, features.names(spelled_by[at]), sums[at].tolist()) for column, at, sums in changed if len(at)]
+
+
+def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:
+    """``rows`` gives each feature's row in ``counts``."""
+    table = np.array(shares, np.int32).reshape(-1, 4)
+    _add(counts, rows, features.offsets, features.spans, features.families.plain, table)
+
+
+@compiled
+def _add(
+    counts: Counts, rows: Indices, offsets: Indices, spans: Indices, has_plain: NDArray[np.bool_], shares: Indices
+) -> None:
+    labels = counts.shape[1] // 2
+    for share in range(len(shares)):
+        message, label = shares[share, 0], shares[share, 1]
+        for feature in range(offsets[message], offsets[message + 1]):
+            counts[rows[feature], label] += shares[share, 2] * has_plain[spans[feature, FAMILY]]
+            counts[rows[feature], labels + label] += shares[share, 3]

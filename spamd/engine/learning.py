@@ -1,0 +1,130 @@
+"""Learn, relabel and forget: each replaces one example, and changes the counts by the difference."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+import msgspec
+import numpy as np
+
+from spamd.engine import counting
+from spamd.engine.counting import Share
+from spamd.engine.lessons import Lesson
+from spamd.engine.model import Model
+from spamd.errors import InputError
+from spamd.features import tokenizer
+from spamd.store.examples import Example, unpack
+from spamd.store.models import Deltas, Receipt, Replacement, Stored
+from spamd.store.streams import entry_order
+
+UNKNOWN, OUT_OF_ORDER = "unknown", "out of order"
+"""Outcomes that become errors."""
+
+_MOST_EXAMPLES = 500
+_FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
+_EARLIER_LABELS = 8
+
+
+class Learner:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._window = 32
+
+    def learn(self, lessons: Sequence[Lesson], stream: str | None = None) -> list[str]:
+        """Apply the lessons in order. Those of a stream that were applied before are not applied again."""
+        model, outcomes = self.model, list[str]()
+        while len(outcomes) < len(lessons):
+            model.refresh()
+            previous = ""
+            if stream:
+                previous, receipts = model.store.applied(stream)
+                last = entry_order(previous or "0-0")
+                done = takewhile(lambda each: entry_order(each.entry) <= last, lessons[len(outcomes) :])  # noqa: B023
+                outcomes += [receipts.get(lesson.entry, OUT_OF_ORDER) for lesson in done]
+            if not (step := self._next_step(lessons[len(outcomes) :])):
+                break
+            stored, now = model.store.examples([lesson.id for lesson in step])
+            plans = [self._plan(*pair, now + n) for n, pair in enumerate(zip(step, stored, strict=True))]
+            results = outcomes + [outcome for outcome, _ in plans]
+            receipt = None
+            if stream:
+                entries = dict(zip((lesson.entry for lesson in lessons), results, strict=False))
+                receipt = Receipt(stream, previous, step[-1].entry, msgspec.json.encode(entries).decode())
+            if self._commit([change for _, change in plans if change], receipt):
+                outcomes = results
+        return outcomes
+
+    def _next_step(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
+        # The examples of one step are weighed without each other, so a young model takes small steps.
+        size = min(
+            self._window, 1 + sum(self.model.totals.examples) // 8 if self.model.estimator.weighs else _MOST_EXAMPLES
+        )
+        seen = set()
+        for count, lesson in enumerate(lessons[:size]):
+            if lesson.id in seen:
+                return lessons[:count]
+            seen.add(lesson.id)
+        return lessons[:size]
+
+    def _plan(self, lesson: Lesson, stored: Stored | None, now: int) -> tuple[str, Replacement | None]:
+        old = stored.example if stored else None
+        if lesson.label is None:
+            return ("forgotten", Replacement(lesson.id, stored, None)) if old else ("unchanged", None)
+        label, body = self.model.estimator.settings.label(lesson.label), lesson.body
+        if body is None and lesson.retained and (old is None or lesson.retained[0] > old.time // 1000):
+            body = lesson.retained[1]
+        if old is None or (body and body.content != old.content):
+            if body is None:
+                return UNKNOWN, None
+            new = Example(label, 0, now, body.content, body.packed)
+        elif label == old.label:
+            return "unchanged", None
+        else:
+            earlier = [*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:]
+            new = Example(label, 0, now, old.content, old.packed, earlier)
+        return "relabelled" if old else "learned", Replacement(lesson.id, stored, new)
+
+    def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:
+        """False if the step must be planned again."""
+        model, deltas = self.model, self._weigh(replacements) if replacements else []
+        if fields := sum(len(names) for _, names, _ in deltas):
+            fitting = len(replacements) * _FIELDS_PER_COMMIT // fields
+            self._window = max(1, min(fitting, _MOST_EXAMPLES))
+            if fields > 2 * _FIELDS_PER_COMMIT and len(replacements) > 1:
+                return False
+        if not replacements and not receipt:
+            return True
+        return model.store.commit(model.state, model.estimator.labels, tokenizer.VERSION, replacements, deltas, receipt)
+
+    def _weigh(self, replacements: list[Replacement]) -> Deltas:
+        """Set the weights of the new examples, and give the change to the counts."""
+        estimator, number = self.model.estimator, self.model.estimator.labels.index
+        added = [each for each in replacements if each.new]
+        news = [each.new for each in added if each.new]
+        documents = [unpack(new.packed) for new in news]
+        estimator.check(documents)
+        removed, own = list[Share](), list[Share]()
+        for place, (_, stored, new) in enumerate([*added, *(each for each in replacements if not each.new)]):
+            if stored:
+                old, same = stored.example, new and new.packed == stored.example.packed
+                (own if same else removed).append(
+                    (place if same else len(documents), number(old.label), -1, -old.weight)
+                )
+                documents += [] if same else [old.document]
+        features, labels = estimator.features(documents), [number(new.label) for new in news]
+        if estimator.weighs and news:
+            counts = self.model.counts(features)
+            # An example is weighed against the model without itself.
+            counting.add_shares(counts, np.arange(len(counts), dtype=np.int32), features, own)
+            weights = estimator.weigh(features, counts.clip(0), self.model.totals, np.array(labels, np.int32))
+            for new, weight in zip(news, weights, strict=True):
+                new.weight = weight
+        shares = [(place, label, 1, new.weight) for place, (label, new) in enumerate(zip(labels, news, strict=True))]
+        return counting.deltas(features, len(estimator.labels), [*shares, *own, *removed])
+
+
+def as_error(outcome: str) -> InputError | None:
+    if outcome == UNKNOWN:
+        return InputError("No retained message or learnt example has this id. Send the text, mail or features too.")
+    if outcome == OUT_OF_ORDER:
+        return InputError("Feedback with a later entry id was applied before this. Send it again, with * as entry id.")
+    return None

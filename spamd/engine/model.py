@@ -1,0 +1,128 @@
+"""A process's view of one model: its settings and totals, and its counts, copied or fetched."""
+
+from collections import Counter
+
+import numpy as np
+
+from spamd import estimators
+from spamd.errors import InputError, ModelError
+from spamd.estimators.base import Totals
+from spamd.estimators.table import Counts, Table
+from spamd.features import tokenizer
+from spamd.features.columns import column_of
+from spamd.features.spans import Features, keys_of
+from spamd.settings import DEFAULT_MODEL
+from spamd.store.keys import column_names
+from spamd.store.models import Deltas, ModelStore, State
+
+
+class OtherTokenizerError(ModelError):
+    """The counts were made from other features than this process reads."""
+
+
+class Model:
+    """Keeps a copy of all counts that follows the change log, or else fetches those that each batch needs."""
+
+    def __init__(self, store: ModelStore, *, copy: bool) -> None:
+        self.store, self._wants_copy = store, copy
+        self._position: str | None = None
+        self._table = Table(0)
+
+    def refresh(self, head: str | None = None) -> bool:
+        """Catch up with Redis, whose head the caller may just have read. Gives whether anything changed."""
+        if self._position is not None and self._position == (self.store.head() if head is None else head):
+            return False
+        position, self._position = self._position, None  # an error half-way leaves a copy that must load again
+        state = self._catch_up(position) if position is not None and self._copying else None
+        while state is None:
+            state = self._load()
+        self._check(state)
+        self.state, self._position = state, state.head
+        examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
+        self.totals = Totals(examples, state.totals(self.columns), self._values)
+        return True
+
+    def counts(self, features: Features) -> Counts:
+        """A row for each feature."""
+        if self._copying:
+            return self._table.look_up(features.keys)
+        return fetch(self.store, self.columns, features).look_up(features.keys)
+
+    def _check(self, state: State) -> None:
+        name = self.store.name
+        if not state.stored_settings and name != DEFAULT_MODEL:
+            raise unknown_model(name)
+        if state.tokenizer not in (None, tokenizer.VERSION):
+            raise OtherTokenizerError(
+                f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {tokenizer.VERSION}. "
+                "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."
+            )
+
+    def _load(self) -> State | None:
+        """Read the counts page by page while others write. None if that must start over.
+
+        Each page is exact when it is read, and the log keeps it so. A count that no page holds was
+        zero at some moment of the scan; as no count goes below zero, it is exact from then on.
+        """
+        state = self.store.state()
+        self._check(state)
+        self.estimator = estimators.create(state.settings)
+        self.columns = column_names(self.estimator.labels)
+        self._copying = self._wants_copy or self.estimator.counts_values
+        self._table, self._values, self._zeroed = Table(len(self.columns)), Counter[str](), 0
+        for number, column in enumerate(self.columns if self._copying else ()):
+            cursor: int | None = 0
+            position = state.head
+            while cursor is not None:
+                state, reached, changes, page = self.store.follow(position, column, cursor)
+                if reached is None:
+                    return None
+                position = reached
+                self._apply(changes)
+                if page:
+                    self._write(number, page.names, page.counts, replace=True)
+                    cursor = page.cursor or None
+        return state
+
+    def _catch_up(self, position: str) -> State | None:
+        while True:
+            state, reached, changes, _ = self.store.follow(position)
+            if reached is None:
+                return None
+            self._apply(changes)
+            if (position := reached) == state.head:
+                return state
+
+    def _apply(self, changes: list[Deltas]) -> None:
+        for deltas in changes:
+            for column, names, amounts in deltas:
+                self._write(column, names, amounts, replace=False)
+        if self._zeroed > len(self._table) // 4:
+            self._table.sweep()
+            self._zeroed = 0
+
+    def _write(self, column: int, names: list[str], amounts: list[int], *, replace: bool) -> None:
+        rows = self._table.insert(keys_of(names))
+        counts, values = self._table.counts, np.array(amounts, np.int32)
+        known = counts[rows].any(axis=1) if self.estimator.counts_values else None
+        if not replace:
+            values = np.maximum(counts[rows, column] + values, 0)
+        counts[rows, column] = values
+        self._zeroed += len(values) - int(np.count_nonzero(values))
+        if known is not None:
+            gained = counts[rows].any(axis=1).astype(int) - known
+            # A scan may give a name twice.
+            for name, change in dict(zip(names, gained.tolist(), strict=True)).items():
+                self._values[column_of(name)] += change
+
+
+def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:
+    """A table of just these features, in one round trip."""
+    table = Table(len(columns))
+    rows, first = np.unique(table.insert(features.keys), return_index=True)
+    table.counts[rows] = np.array(store.fetch(columns, features.names(first.astype(np.int32))), np.int32).T
+    return table
+
+
+def unknown_model(name: str) -> InputError:
+    return InputError(f"There is no model {name[:64]!r}. Add it under [models] in the settings of `spamd run`.")

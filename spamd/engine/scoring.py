@@ -1,0 +1,52 @@
+"""From documents to verdicts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from spamd.engine.model import Model
+from spamd.estimators.base import Scores
+from spamd.features.document import Document
+from spamd.features.spans import Features
+from spamd.results import Verdict
+
+_CHUNK_CHARACTERS = 100_000  # small enough for the arrays to stay in the processor's cache
+_EVIDENCE = 20
+
+
+def classify(model: Model, documents: Sequence[Document], explain: Collection[int]) -> list[Verdict]:
+    """``explain`` holds the places of the documents whose verdicts come with evidence."""
+    estimator, verdicts = model.estimator, list[Verdict]()
+    for chunk in _chunks(documents):
+        features = estimator.features(chunk)
+        scores = estimator.score(features, model.counts(features), model.totals)
+        start, labels = len(verdicts), map(estimator.labels.__getitem__, scores.winners.tolist())
+        columns = scores.scores.tolist(), scores.probabilities.tolist(), scores.unsure.tolist()
+        verdicts += map(Verdict, labels, *columns, repeat(model.store.name))
+        for index in range(len(chunk)) if explain else ():
+            if start + index in explain:
+                _explain(verdicts[start + index], model, features, scores, index)
+    return verdicts
+
+
+def _chunks(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
+    sizes = [len(each.text) + len(each.envelope) + 20 * (1 + len(each.features)) for each in documents]
+    start = 0
+    if sum(sizes) > _CHUNK_CHARACTERS:
+        for stop in (np.flatnonzero(np.diff(np.cumsum(sizes) // _CHUNK_CHARACTERS)) + 1).tolist():
+            yield documents[start:stop]
+            start = stop
+    if documents:
+        yield documents[start:]
+
+
+def _explain(verdict: Verdict, model: Model, features: Features, scores: Scores, index: int) -> None:
+    """Weights are log odds, for the label that the score is about and against its strongest rival."""
+    estimator, posteriors, own = model.estimator, scores.posteriors[index], features.of_message(index)
+    subject = estimator.spam if estimator.spam >= 0 else scores.winners[index]
+    rival = next(label for label in np.argsort(-posteriors) if label != subject)
+    weights = scores.evidence[own, subject] - scores.evidence[own, rival]
+    strongest = np.argsort(-np.abs(weights), kind="stable")[: min(_EVIDENCE, int(np.count_nonzero(weights)))]
+    verdict.evidence = dict(zip(features.names(own[strongest]), weights[strongest].tolist(), strict=True))
+    verdict.posteriors = dict(zip(estimator.labels, posteriors.tolist(), strict=True))

@@ -1,0 +1,17 @@
+"""Compile or load every inner loop, so that no caller's first message waits for it."""
+
+from spamd import estimators
+from spamd.engine import counting
+from spamd.estimators.base import Totals
+from spamd.estimators.table import Table
+from spamd.features.document import Document
+from spamd.features.spans import keys_of
+from spamd.settings import ModelSettings
+
+
+def warm_up() -> None:
+    estimator, table = estimators.create(ModelSettings()), Table(4)
+    features = estimator.features([Document("wаrm up")])  # a Cyrillic letter loads the look-alikes
+    table.insert(keys_of(counting.deltas(features, 2, [(0, 0, 1, 1)])[0][1]))
+    table.sweep()
+    estimator.score(features, table.look_up(features.keys), Totals([1, 1], [1, 1, 1, 1], {}))

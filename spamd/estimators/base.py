@@ -1,0 +1,115 @@
+"""What every estimator shares: from each feature's evidence to a decision."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.compiled import compiled
+from spamd.estimators.table import Counts
+from spamd.features.document import Document
+from spamd.features.spans import Features, Indices
+from spamd.settings import NORMAL, SPAM, ModelSettings
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+_TIE = 1e-9
+
+
+class Totals(NamedTuple):
+    examples: list[int]
+    """For each label."""
+    columns: list[int]
+    """For each column of counts: every label's plain counts, then every label's surprise."""
+    values: Mapping[str, int]
+    """For each column of a table, its distinct values. Only kept for estimators that ask."""
+
+
+class Scores(NamedTuple):
+    evidence: Floats
+    """For each feature and label, its term of the log-likelihood."""
+    posteriors: Floats
+    winners: Indices
+    scores: Floats
+    probabilities: Floats
+    unsure: Flags
+
+
+class Estimator(ABC):
+    counts_values = False
+    """Whether ``Totals.values`` is needed."""
+    weighs = False
+    """Whether examples carry a weight beside their plain count."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings, self.labels = settings, settings.labels
+        self.spam = self.labels.index(SPAM) if SPAM in self.labels else -1
+        self.normal = self.labels.index(NORMAL) if NORMAL in self.labels else 0
+        self.cut_off = math.log(settings.threshold / (1 - settings.threshold))
+
+    def check(self, documents: Sequence[Document]) -> None:  # noqa: B027
+        """Raise ``InputError`` if a document holds nothing of the kind that this estimator reads."""
+
+    @abstractmethod
+    def features(self, documents: Sequence[Document]) -> Features: ...
+
+    @abstractmethod
+    def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
+        """Each feature's log-likelihood under each label, and each label's log prior."""
+
+    @abstractmethod
+    def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
+        """Which decisions rest on too little to act on."""
+
+    def score(self, features: Features, counts: Counts, totals: Totals) -> Scores:
+        ready = all(totals.examples)
+        if ready:
+            evidence, prior = self.likelihood(features, counts, totals)
+        else:
+            evidence, prior = np.zeros((len(counts), len(self.labels))), np.zeros(len(self.labels))
+        decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off * ready)
+        scores = Scores(evidence, *decision)
+        if ready:
+            scores.unsure[:] = self.doubt(features, scores, totals)
+        else:
+            scores.scores[:], scores.probabilities[:] = 0, 0.5
+        return scores
+
+    def weigh(self, features: Features, counts: Counts, totals: Totals, labels: Indices) -> list[int]:
+        """The weight with which each message is learnt under its label."""
+        return [0] * len(labels)
+
+
+@compiled
+def _decide(
+    evidence: Floats, offsets: Indices, prior: Floats, spam: int, normal: int, cut_off: float
+) -> tuple[Floats, Indices, Floats, Floats, Flags]:
+    messages, labels = len(offsets) - 1, len(prior)
+    posteriors, winners = np.empty((messages, labels)), np.empty(messages, np.int32)
+    scores, probabilities, joint = np.empty(messages), np.empty(messages), np.empty(labels)
+    for message in range(messages):
+        for label in range(labels):
+            total = prior[label]
+            for feature in range(offsets[message], offsets[message + 1]):
+                total += evidence[feature, label]
+            joint[label] = total
+        winner, top = normal, joint[normal]
+        for label in range(labels):
+            top = max(top, joint[label])
+            if joint[label] - (cut_off if label == spam else 0.0) > joint[winner] + _TIE:
+                winner = label
+        subject, rival, total, others = (spam if spam >= 0 else winner), -math.inf, 0.0, 0.0
+        for label in range(labels):
+            posteriors[message, label] = math.exp(joint[label] - top)
+            total += posteriors[message, label]
+            rival = rival if label == subject else max(rival, joint[label])
+        for label in range(labels):
+            posteriors[message, label] /= total
+            others += 0.0 if label == subject else math.exp(joint[label] - rival)
+        winners[message], probabilities[message] = winner, posteriors[message, subject]
+        scores[message] = joint[subject] - rival - math.log(others)
+    return posteriors, winners, scores, probabilities, np.ones(messages, np.bool_)

@@ -1,0 +1,106 @@
+"""A hash table from feature keys to rows of counts, in two flat arrays.
+
+A row is a key in two halves, the next row of the same bucket, and the counts. Row 0 is all zeros
+and stands for every absent key. With two labels a feature takes about 34 bytes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.compiled import compiled
+from spamd.features.spans import Indices, Keys
+
+Counts = NDArray[np.int32]
+
+_LOW, _HIGH, _NEXT, _COUNTS = range(4)
+
+
+class Table:
+    def __init__(self, columns: int) -> None:
+        self._rows = np.zeros((64, _COUNTS + columns), np.int32)
+        self._buckets = np.zeros(128, np.int32)
+        self._used = 1
+
+    def __len__(self) -> int:
+        return self._used - 1
+
+    @property
+    def counts(self) -> Counts:
+        """A view of every row's counts. It is not valid after the next ``insert``."""
+        return self._rows[: self._used, _COUNTS:]
+
+    def look_up(self, keys: Keys) -> Counts:
+        return _look_up(self._rows, self._buckets, keys)
+
+    def insert(self, keys: Keys) -> Indices:
+        """The rows of these keys, which start at zero if they are new."""
+        if self._used + len(keys) > len(self._rows):
+            self._make_room(len(keys))
+        found, self._used = _insert(self._rows, self._buckets, self._used, keys)
+        return found
+
+    def sweep(self) -> None:
+        """Free the rows whose counts are all zero."""
+        self._used = _relink(self._rows, self._buckets, self._used, True)
+
+    def _make_room(self, more: int) -> None:
+        # In place and in small steps: a large model must never be in memory twice.
+        self._rows.resize((self._used + more + self._used // 8, self._rows.shape[1]), refcheck=False)
+        if len(self._rows) > len(self._buckets):
+            self._buckets = np.zeros(1 << len(self._rows).bit_length(), np.int32)
+            _relink(self._rows, self._buckets, self._used, False)
+
+
+@compiled
+def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
+    halves, mask = keys.view(np.int32), len(buckets) - 1
+    # Two passes with no branch on what they load, so that cache misses overlap.
+    found = np.empty(len(keys), np.int32)
+    for index in range(len(keys)):
+        found[index] = buckets[halves[2 * index] & mask]
+    for index in range(len(keys)):
+        row = found[index]
+        found[index] = row if rows[row, _HIGH] == halves[2 * index + 1] else rows[row, _NEXT]
+    counts = np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32)
+    for index in range(len(keys)):
+        row, low, high = found[index], halves[2 * index], halves[2 * index + 1]
+        while (row != 0) & ((rows[row, _LOW] != low) | (rows[row, _HIGH] != high)):
+            row = rows[row, _NEXT]
+        for column in range(counts.shape[1]):
+            counts[index, column] = rows[row, _COUNTS + column]
+    return counts
+
+
+@compiled
+def _insert(rows: Counts, buckets: Indices, used: int, keys: Keys) -> tuple[Indices, int]:
+    halves, mask = keys.view(np.int32), len(buckets) - 1
+    found = np.empty(len(keys), np.int32)
+    for index in range(len(keys)):
+        low, high = halves[2 * index], halves[2 * index + 1]
+        row = buckets[low & mask]
+        while row and (rows[row, _LOW] != low or rows[row, _HIGH] != high):
+            row = rows[row, _NEXT]
+        if not row:
+            row, used = used, used + 1
+            rows[row, _LOW], rows[row, _HIGH], rows[row, _NEXT] = low, high, buckets[low & mask]
+            buckets[low & mask] = row
+        found[index] = row
+    return found, used
+
+
+@compiled
+def _relink(rows: Counts, buckets: Indices, used: int, drop_empty: bool) -> int:
+    buckets[:] = 0
+    kept = 1
+    for row in range(1, used):
+        keep = not drop_empty
+        for column in range(_COUNTS, rows.shape[1]):
+            keep |= rows[row, column] != 0
+        if keep:
+            for column in range(rows.shape[1]):
+                rows[kept, column] = rows[row, column]
+            bucket = rows[kept, _LOW] & (len(buckets) - 1)
+            rows[kept, _NEXT], buckets[bucket] = buckets[bucket], kept
+            kept += 1
+    rows[kept:used] = 0
+    return kept

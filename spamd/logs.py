@@ -1,0 +1,28 @@
+"""Logs: readable on a terminal, JSON otherwise. They never hold message text or passwords."""
+
+import sys
+import traceback
+
+import structlog
+
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure(level: str) -> None:
+    on_terminal = sys.stderr.isatty()
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%H:%M:%S" if on_terminal else "iso", utc=not on_terminal),
+            structlog.dev.ConsoleRenderer() if on_terminal else structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+
+
+def fault(error: BaseException) -> dict[str, object]:
+    """An unexpected exception's type and place. Its text may quote a message, so that is left out."""
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    return {"exception_type": type(error).__name__, "at": [f"{frame.filename}:{frame.lineno}" for frame in frames]}

@@ -1,0 +1,157 @@
+"""Settings: flags, then ``SPAMD_*`` variables, then a TOML file, then these defaults."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from spamd.errors import InputError, SettingsError
+
+SPAM, NORMAL = "spam", "normal"
+DEFAULT_MODEL = "default"
+SYSTEM_FILE = Path("/etc/spamd/spamd.toml")
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1)]
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_PREFIX = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ModelSettings(Section, frozen=True):
+    estimator: Literal["adaptive", "presence", "categorical"] = "adaptive"
+    labels: Annotated[tuple[str, ...], Meta(min_length=2, max_length=100)] = (SPAM, NORMAL)
+    alpha: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
+    threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.5
+    prior: Literal["even", "learnt"] = "even"
+    max_examples: Count | None = None
+
+    def __post_init__(self) -> None:
+        if len({label.casefold() for label in self.labels}) < len(self.labels):
+            raise ValueError("labels must differ in more than letter case")
+        for label in self.labels:
+            if not (label.isprintable() and 0 < len(label) <= 64 and label == label.strip()):
+                raise ValueError("labels must be 1 to 64 printable characters, with no space at either end")
+            if label != (usual := _usual_spelling(label)) and usual in (SPAM, NORMAL):
+                raise ValueError(f"in labels, write {label!r} as {usual!r}")
+        if self.threshold != 0.5 and set(self.labels) != {SPAM, NORMAL}:
+            raise ValueError("threshold is only for a model whose labels are spam and normal")
+        if self.prior != "even" and self.estimator != "adaptive":
+            raise ValueError("prior is only for the adaptive estimator")
+
+    def label(self, given: str) -> str:
+        """The model's own spelling of a label."""
+        if given in self.labels:
+            return given
+        for label in self.labels:
+            if label.casefold() == _usual_spelling(given):
+                return label
+        raise InputError(f"The label {given[:64]!r} is not one of the model's. Use {' or '.join(self.labels)}.")
+
+
+class Settings(Section, frozen=True):
+    redis_url: str | None = None
+    private_redis: bool = True
+    prefix: str = "spamd"
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    reclaim_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not _PREFIX.fullmatch(self.prefix):
+            raise ValueError("prefix must be 1 to 64 of A-Z a-z 0-9 _ . : -")
+        for name in self.models:
+            if not is_model_name(name):
+                raise ValueError(f"the model name {name!r} must be 1 to 64 of A-Z a-z 0-9 _ . -")
+
+
+def is_model_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def _usual_spelling(label: str) -> str:
+    folded = label.strip().casefold()
+    return NORMAL if folded == "ham" else folded
+
+
+def load(path: Path | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
+    """Merge the three sources. A flag's name is its key, with a dot after a section's name."""
+    path = path or _usual_file()
+    merged = _read(path) if path else {}
+    settings = _convert(merged, str(path))
+    flagged = [(f"--{key.rpartition('.')[2].replace('_', '-')}", key, value) for key, value in (flags or {}).items()]
+    given = {key: (source, value) for source, key, value in [*_environment(), *flagged] if value is not None}
+    for key, (source, value) in given.items():
+        section, _, name = key.rpartition(".")
+        (merged.setdefault(section, {}) if section else merged)[name] = value
+        settings = _convert(merged, source)
+    return settings
+
+
+def _usual_file() -> Path | None:
+    if named := os.environ.get("SPAMD_CONFIG"):
+        return Path(named)
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "spamd", "spamd.toml")
+    return next((path for path in (own, SYSTEM_FILE) if os.path.exists(path)), None)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _convert(values: dict[str, Any], source: str) -> Settings:
+    models = values.get("models")
+    # msgspec leaves a table's key out of its errors, so each model is checked under its own name.
+    named = [(f"models.{k}.", v, ModelSettings) for k, v in models.items()] if isinstance(models, dict) else []
+    for where, part, kind in named:
+        _checked(part, kind, source, where)
+    settings: Settings = _checked(values, Settings, source, "")
+    return settings
+
+
+def _checked(values: object, kind: type[Section], source: str, where: str) -> Any:
+    try:
+        return msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at `$.")
+        problem = problem.replace("Object contains unknown field", "unknown key")
+        place = (where + key).strip("`.")
+        raise SettingsError(f"Bad setting in {source}: {place + ': ' if place else ''}{problem}.") from None
+
+
+def _environment() -> list[tuple[str, str, object]]:
+    known: dict[str, tuple[str, object]] = {}
+    for outer in msgspec.structs.fields(Settings):
+        if isinstance(outer.type, type) and issubclass(outer.type, Section):
+            inner = msgspec.structs.fields(outer.type)
+            known |= {f"SPAMD_{outer.name}_{f.name}".upper(): (f"{outer.name}.{f.name}", f.default) for f in inner}
+        elif outer.name != "models":
+            known[f"SPAMD_{outer.name}".upper()] = (outer.name, outer.default)
+    found: list[tuple[str, str, object]] = []
+    for variable, value in os.environ.items():
+        if variable in known and value:
+            key, default = known[variable]
+            found.append((variable, key, value.replace(",", " ").split() if isinstance(default, tuple) else value))
+        elif variable.startswith("SPAMD_") and variable not in (*known, "SPAMD_CONFIG"):
+            # Only a near miss is an error: Kubernetes and others set SPAMD_* variables of their own.
+            names = [name.removeprefix("SPAMD_") for name in (*known, "SPAMD_CONFIG")]
+            if near := difflib.get_close_matches(variable.removeprefix("SPAMD_"), names, 1, 0.7):
+                raise SettingsError(f"{variable} is not a setting. Did you mean SPAMD_{near[0]}?")
+    return found

@@ -1,0 +1,64 @@
+"""Reading one input stream in the consumer group, without polling and without waiting for a batch to fill."""
+
+import time
+from typing import Any, NamedTuple
+
+from spamd import limits
+from spamd.store import scripts
+from spamd.store.keys import GROUP, LEARNER
+from spamd.store.scripts import Command
+from spamd.store.streams import Streams
+
+Entry = list[Any]
+"""An entry id, its fields and values in turn, and for an entry that is too large, its size."""
+
+
+class Batch(NamedTuple):
+    entries: list[Entry]
+    repeated: int
+    """How many had been delivered before."""
+    lost: int
+    """How many pending entries someone had deleted."""
+
+
+class Inbox:
+    """``request`` asks for a batch; once ``fileno`` is readable, ``receive`` gives it.
+
+    A feedback batch comes with the stream's lease, which settling it gives back.
+    """
+
+    def __init__(self, streams: Streams, stream: str, worker: str, lease_seconds: float) -> None:
+        self.streams, self.stream = streams, stream
+        self.is_feedback = stream == streams.keys.feedback
+        self.more = True
+        """Whether entries may be waiting that a blocking read would not notice."""
+        self.requested_at: float | None = None
+        self._consumer = LEARNER if self.is_feedback else worker
+        self._keys = [stream, streams.keys.lease] if self.is_feedback else [stream]
+        self._lease = (worker, int(lease_seconds * 1000))
+        self._channel = streams.link.channel()
+
+    def fileno(self) -> int:
+        return self._channel.fileno()
+
+    def request(self, most: int, wait_ms: int, *, take_new: bool = True) -> None:
+        # The blocking read only wakes one worker. Its entry is then pending, where the script finds it.
+        wait: Command = ("XREADGROUP", "GROUP", GROUP, self._consumer, "COUNT", 1, "BLOCK", wait_ms)
+        sizes = (most, limits.BATCH_BYTES, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
+        read = scripts.READ(self._keys, self._consumer, *sizes, int(take_new), *self._lease)
+        self._channel.send([read] if self.more else [(*wait, "STREAMS", self.stream, ">"), read])
+        self.requested_at = time.monotonic()
+
+    def receive(self) -> Batch | None:
+        """None while another worker holds the lease."""
+        self.requested_at, self.more = None, False
+        *woken, found = self._channel.receive()
+        if found is None:
+            return None
+        more, pending, lost, entries = found
+        self.more = bool(more)
+        return Batch(entries, pending - any(woken), lost)
+
+    def close(self) -> None:
+        self._channel.close()
+        self.requested_at, self.more = None, True

@@ -1,0 +1,54 @@
+"""Every key name. Keys that one script touches together share a hash tag."""
+
+from collections.abc import Sequence
+
+GROUP = "spamd"
+LEARNER = "learner"
+"""The one consumer of a feedback stream. Whoever holds the lease reads as it, so its entries stay in order."""
+
+
+class Keys:
+    """The keys that belong to no model and no partition."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.models = f"{prefix}:models"
+        self.workers = f"{prefix}:workers"
+
+
+class StreamKeys:
+    def __init__(self, prefix: str) -> None:
+        self.messages = f"{prefix}:messages"
+        self.verdicts = f"{prefix}:verdicts"
+        self.feedback = f"{prefix}:feedback"
+        self.rejects = f"{prefix}:rejects"
+        self.ids = f"{prefix}:ids"
+        self.indexed = f"{prefix}:ids:cursor"
+        self.lease = f"{prefix}:lease"
+        self._base = prefix
+
+    def reply(self, token: str) -> str:
+        return f"{self._base}:reply:{token}"
+
+
+class ModelKeys:
+    def __init__(self, base: str) -> None:
+        self.base = base
+        self.meta = f"{base}:meta"
+        self.log = f"{base}:log"
+        self.examples = f"{base}:examples"
+        self.applied = f"{base}:applied"
+
+    @classmethod
+    def of(cls, prefix: str, model: str) -> "ModelKeys":
+        return cls(f"{prefix}:model:{{{model}}}")
+
+    def column(self, name: str) -> str:
+        return f"{self.base}:{name}"
+
+    def order(self, label: str) -> str:
+        return f"{self.base}:order:{label}"
+
+
+def column_names(labels: Sequence[str]) -> list[str]:
+    return [f"{kind}:{label}" for kind in ("counts", "surprise") for label in labels]

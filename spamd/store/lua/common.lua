@@ -1,0 +1,89 @@
+-- Put before every script. Lua has no rollback, so scripts check all they can before they write.
+
+local GROUP = 'spamd'
+
+local function expect_type(key, wanted)
+  local found = redis.call('TYPE', key).ok
+  if found ~= wanted and found ~= 'none' then
+    error({err = 'WRONGTYPE ' .. key .. ' is a ' .. found .. ', not a ' .. wanted .. '. Rename or delete it'})
+  end
+end
+
+local function as_table(flat)
+  local found = {}
+  for i = 1, #flat, 2 do found[flat[i]] = flat[i + 1] end
+  return found
+end
+
+local function size_of(flat)
+  local size = 0
+  for i = 1, #flat do size = size + #flat[i] end
+  return size
+end
+
+-- Call a variadic command in slices, since unpack fails near 8,000 values.
+local function call_sliced(command, key, values, option)
+  for first = 1, #values, 4000 do
+    local last = math.min(first + 3999, #values)
+    if option then
+      redis.call(command, key, option, unpack(values, first, last))
+    else
+      redis.call(command, key, unpack(values, first, last))
+    end
+  end
+end
+
+local function reply(key, ...)
+  -- A reply key of the wrong type is its owner's loss alone.
+  if not redis.pcall('XADD', key, '*', ...).err then redis.call('EXPIRE', key, 60) end
+end
+
+-- An entry id as a score that a double holds exactly: milliseconds, then three digits of sequence.
+local function entry_score(entry)
+  local ms, sequence = string.match(entry, '(%d+)-(%d+)')
+  return ms .. (#sequence > 3 and '999' or string.rep('0', 3 - #sequence) .. sequence)
+end
+
+local function is_before(a, b)
+  local a_ms, a_sequence = string.match(a, '(%d+)-(%d+)')
+  local b_ms, b_sequence = string.match(b, '(%d+)-(%d+)')
+  if a_ms == b_ms then return tonumber(a_sequence) < tonumber(b_sequence) end
+  return tonumber(a_ms) < tonumber(b_ms)
+end
+
+-- A stream tells nothing of an entry's size before it is read. So walk in short steps, and in
+-- single ones among large entries. read(after, count) gives entries; visit(entry, size) takes each.
+-- Returns whether a limit, not the end, stopped the walk.
+local function walk(read, after, budget, visit)
+  local step = 1
+  while budget.entries > 0 and budget.bytes > 0 do
+    local wanted = math.min(step, budget.entries)
+    local entries = read(after, wanted)
+    step = 8
+    for _, entry in ipairs(entries) do
+      local size = entry[2] and size_of(entry[2]) or 0
+      if budget.bytes <= 0 then return true end
+      if size > 16384 then step = 1 end
+      budget.entries, budget.bytes, after = budget.entries - 1, budget.bytes - size, entry[1]
+      visit(entry, size)
+    end
+    if #entries < wanted then return false end
+  end
+  return true
+end
+
+local function range_of(stream, last)
+  return function(after, count) return redis.call('XRANGE', stream, '(' .. after, last or '+', 'COUNT', count) end
+end
+
+-- The name under which a message is indexed, if it has an id.
+local function index_name(flat)
+  local fields = as_table(flat)
+  if not fields.id or fields.id == '' or #fields.id > 1024 then return nil end
+  return ((fields.model and fields.model ~= '') and string.sub(fields.model, 1, 65) or 'default') .. ':' .. fields.id
+end
+
+-- The position after `head` in a model's change log. The stamp tells apart two histories of equal length.
+local function next_head(head, stamp)
+  return string.format('%d', (tonumber(string.match(head or '0', '%d+'))) + 1) .. '-' .. stamp
+end

@@ -1,0 +1,21 @@
+-- The changes after a position in a model's log, and with them one page of a column as it is then.
+-- KEYS  meta, log [, column]
+-- ARGV  position [, cursor]
+-- Gives the meta hash; the position reached, or nil if the log does not lead on from the given one;
+-- the changes; and, once the head is reached, the next cursor, the names and their counts.
+
+local meta, position, changes = redis.call('HGETALL', KEYS[1]), ARGV[1], {}
+local head, unbroken = as_table(meta).head or '', true
+if position ~= head then
+  walk(range_of(KEYS[2]), position == '' and '0-0' or position, {entries = 1000, bytes = 4 * 2 ^ 20}, function(entry)
+    unbroken = unbroken and entry[2][2] == position
+    position, changes[#changes + 1] = entry[1], entry[2][4]
+  end)
+  if not unbroken or #changes == 0 then return {meta, false, {}} end
+end
+if position ~= head or not KEYS[3] then return {meta, position, changes} end
+
+local page, names, counts = redis.call('HSCAN', KEYS[3], ARGV[2], 'COUNT', 5000), {}, {}
+local flat = page[2]
+for i = 1, #flat / 2 do names[i], counts[i] = flat[2 * i - 1], flat[2 * i] end
+return {meta, position, changes, page[1], table.concat(names, '\n'), table.concat(counts, ',')}

@@ -1,0 +1,170 @@
+"""One model in Redis: its settings, counts, examples and change log."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from spamd.errors import ModelError, UnavailableError
+from spamd.settings import ModelSettings
+from spamd.store import examples, scripts
+from spamd.store.examples import VERSION_BYTES, Example
+from spamd.store.keys import ModelKeys, column_names
+from spamd.store.link import Link, as_dict
+from spamd.store.scripts import Argument
+
+FORMAT = 1
+
+Deltas = list[tuple[int, list[str], list[int]]]
+"""For each column that changes: its number, and names with what is added to each."""
+
+_decode_deltas = msgspec.msgpack.Decoder(Deltas).decode
+_FETCH_SLICE = 5000
+
+
+class LockedError(UnavailableError):
+    """The model is held still for a moment, by a rebuild, import, export or check."""
+
+
+class State:
+    """A model's meta hash at one moment."""
+
+    def __init__(self, name: str, flat: Sequence[bytes]) -> None:
+        self._fields = fields = {key.decode(): value.decode() for key, value in as_dict(flat).items()}
+        if fields.get("format", str(FORMAT)) != str(FORMAT):
+            raise ModelError(
+                f"The model {name!r} is stored in format {fields['format']}, and this spamd reads format {FORMAT}. "
+                "It was left untouched. Upgrade spamd."
+            )
+        self.head: str = fields.get("head", "")
+        self.tokenizer: str | None = fields.get("tokenizer")
+        self.stored_settings: str = fields.get("settings", "")
+
+    @property
+    def settings(self) -> ModelSettings:
+        return msgspec.json.decode(self.stored_settings or "{}", type=ModelSettings)
+
+    @property
+    def examples(self) -> dict[str, int]:
+        """For each label that has any."""
+        return {k.partition(":")[2]: int(v) for k, v in self._fields.items() if k.startswith("examples:")}
+
+    def totals(self, fields: Sequence[str]) -> list[int]:
+        return [int(self._fields.get(field, 0)) for field in fields]
+
+
+class Page(NamedTuple):
+    cursor: int
+    names: list[str]
+    counts: list[int]
+
+
+class Progress(NamedTuple):
+    state: State
+    position: str | None
+    """None if the log does not lead on from where the reader was."""
+    changes: list[Deltas]
+    page: Page | None
+
+
+class Stored(NamedTuple):
+    example: Example
+    version: bytes
+
+
+class Replacement(NamedTuple):
+    id: bytes
+    old: Stored | None
+    new: Example | None
+
+
+class Receipt(msgspec.Struct):
+    """How far a feedback stream is applied, and what came of the entries not yet acknowledged."""
+
+    stream: str
+    previous: str
+    entry: str
+    outcomes: str
+
+
+class ModelStore:
+    def __init__(self, link: Link, name: str, keys: ModelKeys, *, logged: bool = True) -> None:
+        self.link, self.name, self.keys, self._logged = link, name, keys, logged
+
+    def state(self) -> State:
+        return State(self.name, self.link.call("HGETALL", self.keys.meta))
+
+    def head(self) -> str:
+        return str((self.link.call("HGET", self.keys.meta, "head") or b"").decode())
+
+    def configure(self, settings: ModelSettings, seen: State) -> bool:
+        keys, encoded = [self.keys.meta, self.keys.log], msgspec.json.encode(settings)
+        return bool(self.link.call(*scripts.CONFIGURE(keys, seen.head, stamp(), encoded, FORMAT)))
+
+    def follow(self, position: str, column: str | None = None, cursor: int = 0) -> Progress:
+        keys = [self.keys.meta, self.keys.log, *([self.keys.column(column)] if column else [])]
+        meta, reached, changes, *scanned = self.link.call(*scripts.FOLLOW(keys, position, cursor))
+        state, page = State(self.name, meta), None
+        if scanned:
+            counts = msgspec.json.decode(b"[%s]" % scanned[2], type=list[int])
+            page = Page(int(scanned[0]), scanned[1].decode().split("\n") if counts else [], counts)
+        return Progress(state, None if reached is None else reached.decode(), list(map(_decode_deltas, changes)), page)
+
+    def fetch(self, columns: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+        """For each column, the counts of these names."""
+        slices = [names[at : at + _FETCH_SLICE] for at in range(0, len(names), _FETCH_SLICE)]
+        replies = iter(self.link.pipeline([("HMGET", self.keys.column(c), *part) for c in columns for part in slices]))
+        return [[int(count or 0) for _ in slices for count in next(replies)] for _ in columns]
+
+    def examples(self, ids: Sequence[bytes]) -> tuple[list[Stored | None], int]:
+        """The examples with these ids, and Redis' time in microseconds."""
+        records, (seconds, micro) = self.link.pipeline([("HMGET", self.keys.examples, *ids), ("TIME",)])
+        found = [Stored(examples.from_record(each), each[:VERSION_BYTES]) if each else None for each in records]
+        return found, int(seconds) * 10**6 + int(micro)
+
+    def applied(self, stream: str) -> tuple[str, dict[str, str]]:
+        entry, outcomes = self.link.call("HMGET", self.keys.applied, stream, f"{stream}:outcomes")
+        return (entry or b"").decode(), msgspec.json.decode(outcomes or b"{}", type=dict[str, str])
+
+    def commit(
+        self,
+        seen: State,
+        labels: Sequence[str],
+        tokenizer: str,
+        replacements: Sequence[Replacement],
+        deltas: Deltas,
+        receipt: Receipt | None = None,
+    ) -> bool:
+        """False if something that went into the replacements has changed since it was read."""
+        columns, version = column_names(labels), secrets.token_bytes(VERSION_BYTES)
+        numbers = {label: number for number, label in enumerate(labels, 1)}
+        gained = dict.fromkeys(labels, 0)
+        rows: list[Argument] = []
+        for identity, old, new in replacements:
+            rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", 0)
+            rows += (examples.to_record(new, version), numbers[new.label], new.time) if new else (b"", 0, 0)
+            if old:
+                gained[old.example.label] -= 1
+            if new:
+                gained[new.label] += 1
+        totals = {f"examples:{label}": change for label, change in gained.items() if change}
+        given: dict[str, Any] = {
+            "format": str(FORMAT),
+            "tokenizer": tokenizer,
+            "settings": seen.stored_settings,
+            "stamp": stamp(),
+            "logged": self._logged,
+            "totals": totals | {columns[number]: sum(changes) for number, _, changes in deltas},
+        } | ({"receipt": receipt} if receipt else {})
+        keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
+        keys += [*map(self.keys.order, labels), *map(self.keys.column, columns)]
+        script = scripts.COMMIT if any(each.new for each in replacements) else scripts.COMMIT_FREEING
+        answer = self.link.call(*script(keys, msgspec.json.encode(given), msgspec.msgpack.encode(deltas), *rows))
+        if answer == b"locked":
+            raise LockedError(f"The model {self.name!r} is being rebuilt, imported, exported or checked.")
+        return bool(answer == b"done")
+
+
+def stamp() -> str:
+    return str(secrets.randbits(32))

@@ -1,0 +1,37 @@
+"""The Lua scripts, each of which opens with its keys and arguments."""
+
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+
+Argument = bytes | str | int | float
+Command = tuple[Argument, ...]
+
+SOURCES: dict[Argument, str] = {}
+"""By SHA-1, for when a server has lost a script."""
+
+
+class Script:
+    def __init__(self, name: str, flags: str = "") -> None:
+        """With no flags, a full or read-only Redis refuses the script whole, before its first write."""
+        folder = files("spamd.store") / "lua"
+        parts = [(folder / f"{each}.lua").read_text(encoding="utf-8") for each in ("common", name)]
+        source = "\n".join([f"#!lua flags={flags}" if flags else "#!lua", *parts])
+        self._sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+        SOURCES[self._sha] = source
+
+    def __call__(self, keys: Sequence[str], *arguments: Argument) -> Command:
+        return ("EVALSHA", self._sha, len(keys), *keys, *arguments)
+
+
+READ = Script("read", "allow-oom")
+PUBLISH = Script("publish")
+SETTLE = Script("settle", "allow-oom")
+RECLAIM = Script("reclaim", "allow-oom")
+BACKLOG = Script("backlog", "no-writes")
+INDEX = Script("index")
+FIND = Script("find", "no-writes")
+CONFIGURE = Script("configure", "allow-oom")
+FOLLOW = Script("follow", "no-writes")
+COMMIT = Script("commit")
+COMMIT_FREEING = Script("commit", "allow-oom")

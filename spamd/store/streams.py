@@ -1,0 +1,125 @@
+"""The streams, as workers and clients use them."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+
+from spamd.errors import UnavailableError
+from spamd.store import scripts
+from spamd.store.keys import GROUP, StreamKeys
+from spamd.store.link import Link, as_dict
+from spamd.store.scripts import Argument
+
+Fields = dict[bytes, bytes]
+LATEST = 2**53
+
+
+class Extra(NamedTuple):
+    """What only a few verdicts need."""
+
+    reply: str | None
+    fields: Sequence[str]
+
+
+class Settlement(NamedTuple):
+    entry: bytes
+    id: bytes
+    reply: str | None
+    outcome: str = ""
+    error: str = ""
+
+
+class Backlog(msgspec.Struct):
+    """The entries of an input stream that are not finished."""
+
+    entries: int = 0
+    oldest_seconds: float = 0.0
+
+    @classmethod
+    def total(cls, parts: Sequence["Backlog"]) -> "Backlog":
+        return cls(sum(part.entries for part in parts), max(part.oldest_seconds for part in parts))
+
+
+def entry_order(entry: str | bytes) -> tuple[int, int]:
+    milliseconds, sequence = entry.split("-") if isinstance(entry, str) else entry.split(b"-")
+    return int(milliseconds), int(sequence)
+
+
+class Streams:
+    def __init__(self, link: Link, keys: StreamKeys) -> None:
+        self.link, self.keys = link, keys
+
+    def create_groups(self) -> None:
+        for stream in (self.keys.messages, self.keys.feedback):
+            if not any(group[b"name"] == GROUP.encode() for group in self.groups(stream)):
+                try:
+                    self.link.call("XGROUP", "CREATE", stream, GROUP, 0, "MKSTREAM")
+                except UnavailableError as error:
+                    if "BUSYGROUP" not in str(error):
+                        raise
+
+    def groups(self, stream: str) -> list[dict[bytes, Any]]:
+        found = self.link.call("XINFO", "GROUPS", stream) if self.link.call("EXISTS", stream) else []
+        return [as_dict(group) for group in found]
+
+    def length(self, stream: str) -> int:
+        return int(self.link.call("XLEN", stream))
+
+    def backlog(self, stream: str, now: float) -> Backlog:
+        entries, oldest = self.link.call(*scripts.BACKLOG([stream]))
+        return Backlog(entries, round(max(now - entry_order(oldest)[0] / 1000, 0), 3) if oldest else 0.0)
+
+    def publish(self, columns: Sequence[Sequence[Argument]], extras: Mapping[int, Extra]) -> list[int]:
+        """Columns: entry, id, model, label, score, probability, unsure. Gives the rows that came too late."""
+        keys = [self.keys.messages, self.keys.verdicts, self.keys.ids]
+        more = {row: [self._reply_place(keys, extra.reply), *extra.fields] for row, extra in extras.items()}
+        rows = chain.from_iterable(zip(*columns, strict=True))
+        late: list[int] = self.link.call(*scripts.PUBLISH(keys, msgspec.json.encode(more), *rows))
+        return late
+
+    def settle(self, stream: str, settlements: Sequence[Settlement], release: str = "") -> tuple[bool, list[int]]:
+        """Gives whether entries are still pending, and the rows that came too late."""
+        keys = [stream, self.keys.rejects, self.keys.lease]
+        rows: list[Argument] = []
+        for entry, identity, reply, outcome, error in settlements:
+            rows += (entry, identity, self._reply_place(keys, reply), outcome, error)
+        pending, late = self.link.call(*scripts.SETTLE(keys, release, *rows))
+        return bool(pending), late
+
+    def reclaim(self, consumer: str, idle_seconds: float, most: int) -> tuple[int, int]:
+        """Gives how many messages were taken over, and how many of those had been deleted."""
+        taken, lost = self.link.call(*scripts.RECLAIM([self.keys.messages], consumer, int(idle_seconds * 1000), most))
+        return taken, lost
+
+    def find(self, model: str, wanted: Sequence[tuple[bytes, int]]) -> Iterator[tuple[int, Fields] | None]:
+        """For each id, the time and fields of its newest message that was added by the time beside it."""
+        keys = [self.keys.messages, self.keys.ids]
+        while self.link.call(*scripts.INDEX([*keys, self.keys.indexed], max(time for _, time in wanted))):
+            pass
+        done = 0
+        while done < len(wanted):
+            rest: Sequence[Sequence[Argument]] = wanted[done:]
+            found = self.link.call(*scripts.FIND(keys, model, *chain.from_iterable(rest)))
+            done += len(found)
+            yield from ((entry_order(entry[0])[0], as_dict(entry[1])) if entry else None for entry in found)
+
+    def add(self, stream: str, entries: Sequence[dict[str, bytes | str]]) -> list[bytes]:
+        return self.link.pipeline([("XADD", stream, "*", *chain.from_iterable(each.items())) for each in entries])
+
+    def replies(self, token: str, after: bytes, seconds: float) -> list[tuple[bytes, Fields]]:
+        found = self.link.call("XREAD", "BLOCK", int(seconds * 1000) + 1, "STREAMS", self.keys.reply(token), after)
+        return [(entry, as_dict(flat)) for entry, flat in found[0][1]] if found else []
+
+    def drop_replies(self, token: str) -> None:
+        with contextlib.suppress(UnavailableError):  # they expire anyway
+            self.link.call("UNLINK", self.keys.reply(token))
+
+    def _reply_place(self, keys: list[str], token: str | None) -> int:
+        if token is None:
+            return 0
+        if keys[-1] != (key := self.keys.reply(token)):
+            keys.append(key)
+        return len(keys)
