@@ -33,7 +33,6 @@ class ModelSettings(Section, frozen=True):
     alpha: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
     threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.5
     prior: Literal["even", "learnt"] = "even"
-    max_examples: Count | None = None
 
     def __post_init__(self) -> None:
         if len({label.casefold() for label in self.labels}) < len(self.labels):

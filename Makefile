@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: demo test lint package-check redis
+
+demo: .venv/installed redis
+	$(BIN)/spamd demo
+
+test: .venv/installed-dev redis
+	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
+	$(BIN)/pytest -n 2 $(TESTS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+package-check: .venv/installed redis
+	scripts/package-check
+
+redis:
+	@command -v valkey-server >/dev/null || scripts/need redis-server redis-server redis-server
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spamd needs Python 3.11 or later: set PYTHON.")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need python3-venv python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing spamd and its libraries into .venv"
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing spamd, its libraries and the test tools into .venv"
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/installed
