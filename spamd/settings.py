@@ -20,6 +20,7 @@ SYSTEM_FILE = Path("/etc/spamd/spamd.toml")
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=1)]
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_SERVICE_LINK = re.compile("_PORT|_SERVICE_")
 _PREFIX = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 
@@ -148,7 +149,7 @@ def _environment() -> list[tuple[str, str, object]]:
         if variable in known and value:
             key, default = known[variable]
             found.append((variable, key, value.replace(",", " ").split() if isinstance(default, tuple) else value))
-        elif variable.startswith("SPAMD_") and variable not in (*known, "SPAMD_CONFIG"):
+        elif variable.startswith("SPAMD_") and variable not in (*known, "SPAMD_CONFIG") and not _SERVICE_LINK.search(variable):
             # Only a near miss is an error: Kubernetes and others set SPAMD_* variables of their own.
             names = [name.removeprefix("SPAMD_") for name in (*known, "SPAMD_CONFIG")]
             if near := difflib.get_close_matches(variable.removeprefix("SPAMD_"), names, 1, 0.7):

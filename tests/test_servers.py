@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import spamd
+from spamd.store.link import without_secrets
 from spamd.store.private import PrivateRedis, state_folder
 from tests.rig import Daemon, Server, free_port, program
 
@@ -46,7 +47,9 @@ def test_an_acl_user_whose_password_stays_out_of_the_log(tmp_path):
         assert "wr0ng" not in daemon.log_file.read_text()
 
 
-@pytest.mark.parametrize("url", ["localhost:6379", "redis://:pa/ss@host", "redis://:pa?ss@host", "redis://h?colour=ss"])
+@pytest.mark.parametrize(
+    "url", ["me:pass@localhost:6379", "redis://:pa/ss@host", "redis://:pa?ss@host", "redis://h?colour=ss"]
+)
 def test_a_bad_url_is_named_without_its_password(url):
     with pytest.raises(spamd.SettingsError, match="redis_url") as error:
         spamd.Client(url)
@@ -77,3 +80,20 @@ def test_without_a_server_program_the_error_says_how_to_install_one(cli, monkeyp
 def test_the_service_never_starts_a_private_server(cli, monkeypatch):
     monkeypatch.setenv("SPAMD_PRIVATE_REDIS", "false")
     assert "Set redis_url" in cli("run", url=None, code=78).output
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("redis://me:p@ss@host:1/2?password=x", "redis://host:1/2"),
+        ("unix:///run/user@1/r.sock?password=a@b", "unix:///run/user@1/r.sock"),
+        ("unix://me:secret@/run/r.sock", "unix:///run/r.sock"),
+        ("me:secret@host", "an address that cannot be read"),
+    ],
+)
+def test_an_address_is_shown_without_secrets(url, shown):
+    assert without_secrets(url) == shown
+
+
+def test_url_options_cannot_change_how_replies_are_read(server, cli):
+    assert "default" in cli("status", url=f"{server.url}?protocol=3&decode_responses=True").output

@@ -219,3 +219,40 @@ def test_the_client_does_what_the_filter_does(server, taught, start):
 def test_a_client_without_a_daemon_says_so(server):
     with spamd.Client(server.url, timeout=0.05) as client, pytest.raises(spamd.UnavailableError, match="spamd run"):
         client.classify("hello")
+
+
+def test_lagging_feedback_on_a_reused_id_labels_each_body_in_turn(server, start):
+    for text, label in (("pills", "spam"), ("lunch", "normal")):
+        server.add(MESSAGES, id="x", text=text)
+        server.add(FEEDBACK, id="x", label=label)
+        time.sleep(0.003)
+    start()
+    server.drain()
+    assert server.counts().keys() == {"counts:normal", "surprise:normal"}
+    assert {"pills", "lunch"} & server.counts()["counts:normal"].keys() == {"lunch"}
+
+
+def test_a_message_with_an_id_has_no_second_identity(server, start):
+    start()
+    assert "error" in server.ask(FEEDBACK, id=server.ask(MESSAGES, id="x", text="a")["entry"], label="spam")
+
+
+def test_a_feedback_stream_that_begins_again_with_lower_ids_is_applied(server, start):
+    server.client.xadd(FEEDBACK, {"text": "a", "label": "spam"}, id="9999999999999-0")
+    start()
+    server.drain()
+    server.client.delete(FEEDBACK)
+    assert server.ask(FEEDBACK, text="b", label="spam")["outcome"] == "learned"
+
+
+def test_an_unusable_model_holds_up_only_its_own_messages(server, start):
+    start("[models.other]")
+    server.client.hset("spamd:model:{other}:meta", mapping={"tokenizer": "999/1", "head": "9-9"})
+    server.add(MESSAGES, id="held", text="a", model="other")
+    server.add(FEEDBACK, text="a", label="spam", model="other")
+    assert server.ask(MESSAGES, text="b")["model"] == "default"
+    server.client.hdel("spamd:model:{other}:meta", "tokenizer")
+    server.drain()
+    assert [verdict["id"] for verdict in server.entries(VERDICTS)].count("held") == 1
+    assert server.counts("other")["counts:spam"]["a"] == 1
+    assert not server.entries(REJECTS)

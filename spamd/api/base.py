@@ -72,6 +72,12 @@ def as_message(given: Given) -> Message:
     )
 
 
+def many(messages: Iterable[Given]) -> Iterable[Given]:
+    if isinstance(messages, str | bytes | Mapping):
+        raise InputError("classify_many takes a list of messages. For one, call classify.")
+    return messages
+
+
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
     rest = iter(items)
     while batch := list(islice(rest, limits.BATCH_ENTRIES)):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from spamd import limits
-from spamd.api.base import Given, Interface, as_message
+from spamd.api.base import Given, Interface, as_message, many
 from spamd.errors import InputError, UnavailableError
 from spamd.features.document import Message, checked_values, id_bytes, too_large
 from spamd.results import Outcome, Verdict
@@ -37,7 +37,7 @@ class Client(Interface):
 
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
         extra: _Entry = {"explain": "1"} if explain else {}
-        return list(map(_verdict, self._ask("messages", (self._entry(each) | extra for each in messages))))
+        return list(map(_verdict, self._ask("messages", (self._entry(each) | extra for each in many(messages)))))
 
     def submit(self, message: Given) -> str:
         """Add a message without waiting, and give the id that its verdict will have."""

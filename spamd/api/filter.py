@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable
 from typing import cast
 
-from spamd.api.base import Given, Interface, as_message, batches
+from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.core import Engine, store_settings
 from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
@@ -45,7 +45,7 @@ class Filter(Interface):
             ids[place] = message.id
             return read(message.text, message.mail, message.features)
 
-        documents = (read(each) if type(each) is str else document(n, each) for n, each in enumerate(messages))
+        documents = (read(each) if type(each) is str else document(n, each) for n, each in enumerate(many(messages)))
         for batch in batches(documents):
             with self._lock:
                 verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain))

@@ -12,6 +12,7 @@ from spamd import logs
 from spamd.engine.core import Engine
 from spamd.engine.fields import body_of, message_of
 from spamd.engine.lessons import Lesson
+from spamd.engine.receipts import Source
 from spamd.errors import InputError, ModelError, UnavailableError
 from spamd.features.document import Document, checked_id, read, too_large
 from spamd.limits import ID_BYTES
@@ -41,18 +42,23 @@ class Handler:
     def __init__(self, engine: Engine, streams: Streams) -> None:
         self._engine, self._streams = engine, streams
 
-    def messages(self, entries: Sequence[Entry]) -> None:
-        rejects: list[Settlement] = []
+    def messages(self, entries: Sequence[Entry]) -> ModelError | None:
+        """Gives the reason if some stay pending, because their model cannot be used now."""
+        rejects, held = list[Settlement](), None
         for model, (requests, documents) in _parse(entries, _document, rejects).items():
-            _isolating(partial(self._classify, model), requests, documents, rejects)
+            try:
+                _isolating(partial(self._classify, model), requests, documents, rejects)
+            except ModelError as error:
+                held = error
         if rejects:
             self.settle(self._streams.keys.messages, rejects)
+        return held
 
     def feedback(self, entries: Sequence[Entry], holder: str) -> bool:
         """Gives whether more feedback is pending."""
-        settled: list[Settlement] = []
+        settled, source = list[Settlement](), Source(self._streams, entries[0][0].decode())
         for model, (requests, lessons) in _parse(entries, _lesson, settled).items():
-            _isolating(partial(self._learn, model, settled), requests, lessons, settled)
+            _isolating(partial(self._learn, model, source, settled), requests, lessons, settled)
         return self.settle(self._streams.keys.feedback, settled, holder)
 
     def settle(self, stream: str, settlements: list[Settlement], release: str = "") -> bool:
@@ -69,8 +75,10 @@ class Handler:
         extras = {row: Extra(each.reply, explanation(verdicts[row])) for row, each in special.items()}
         self._streams.publish(columns, extras)
 
-    def _learn(self, model: str, settled: list[Settlement], requests: list[Request], lessons: list[Lesson]) -> None:
-        outcomes = self._engine.learn(model, lessons, self._streams.keys.feedback)
+    def _learn(
+        self, model: str, source: Source, settled: list[Settlement], requests: list[Request], lessons: list[Lesson]
+    ) -> None:
+        outcomes = self._engine.learn(model, lessons, source)
         for request, lesson, outcome in zip(requests, lessons, outcomes, strict=True):
             if isinstance(outcome, InputError):
                 settled.append(refusal(request, outcome))

@@ -12,16 +12,18 @@ from spamd import limits
 from spamd.daemon.entries import Handler, refusal, request_of
 from spamd.daemon.vitals import Vitals
 from spamd.engine.core import Engine, store_settings
-from spamd.errors import InputError, ModelError, UnavailableError
+from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
 from spamd.store.inbox import Batch, Inbox
 from spamd.store.link import TIMEOUT_SECONDS, DeniedError, MissingGroupError, as_dict
+from spamd.store.models import LockedError
 
 _TICK_SECONDS = 1.0
 _FOLLOW_SECONDS = 0.05
-_SETTLED_SECONDS = 2.0
+_SETTLED_SECONDS = 3.0
+_PAUSE_SECONDS = 0.2
 _REPORT_SECONDS = 10.0
 
 
@@ -39,7 +41,8 @@ class Worker:
         }
         self._careful = set(self._handlers) if careful else set()
         self._stopping, self._parent = False, os.getppid()
-        self._trouble: str | None = None
+        self._troubled_at: float | None = None
+        self._paused_until: dict[Inbox, float] = {}
         self._next_tick = self._next_follow = 0.0
         self._alarm, self._bell = socket.socketpair()
 
@@ -55,8 +58,8 @@ class Worker:
                 self._prepare()
                 while self._running():
                     self._turn()
-                    if self._trouble and time.monotonic() - began > _SETTLED_SECONDS:
-                        self._trouble = None
+                    if self._troubled_at and time.monotonic() - max(began, self._troubled_at) > _SETTLED_SECONDS:
+                        self._troubled_at = None
                         log.info("resumed")
             except (UnavailableError, ModelError) as error:
                 self._note(error)
@@ -93,17 +96,25 @@ class Worker:
             inbox.close()
         if isinstance(error, MissingGroupError):
             log.warning("a stream or its group was deleted; creating it again")
-        elif self._trouble is None:
-            self._trouble = str(error)
-            log.warning("waiting; entries stay in the streams", cause=self._trouble)
+        else:
+            self._complain(error)
+
+    def _complain(self, error: SpamdError) -> None:
+        if self._troubled_at is None:
+            log.warning("waiting; entries stay in the streams", cause=str(error))
+        self._troubled_at = time.monotonic()
 
     def _turn(self) -> None:
-        for inbox in self._handlers:
+        began = time.monotonic()
+        self._paused_until = {inbox: until for inbox, until in self._paused_until.items() if until > began}
+        active = [inbox for inbox in self._handlers if inbox not in self._paused_until]
+        for inbox in active:
             if inbox.requested_at is None:
                 wait_ms = int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
                 inbox.request(1 if inbox in self._careful else limits.BATCH_ENTRIES, wait_ms)
-        sources: list[Inbox | socket.socket] = [*self._handlers, self._alarm]
-        ready, _, _ = select.select(sources, [], [], max(self._next_follow - time.monotonic(), 0))
+        sources: list[Inbox | socket.socket] = [*active, self._alarm]
+        wake_at = min([self._next_follow, *self._paused_until.values()])
+        ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
         now = time.monotonic()
         for inbox in self._handlers:
             if inbox in ready:
@@ -138,9 +149,15 @@ class Worker:
         if len(entries) == 1:
             self._vitals.in_hand = b"%s %s" % (inbox.stream.encode(), entries[0][0])
         if inbox.is_feedback:
-            inbox.more |= handler.feedback(entries, self._name)
-        else:
-            handler.messages(entries)
+            try:
+                inbox.more |= handler.feedback(entries, self._name)
+            except (ModelError, LockedError) as error:
+                # Feedback is applied in order, so all of it waits. Messages go on.
+                self._paused_until[inbox], inbox.more = time.monotonic() + _PAUSE_SECONDS, True
+                self._complain(error)
+        elif held := handler.messages(entries):
+            inbox.after = entries[-1][0]
+            self._complain(held)
         self._vitals.in_hand = b""
 
     def _count_lost(self, inbox: Inbox, lost: int) -> None:
@@ -150,6 +167,7 @@ class Worker:
     def _keep_house(self) -> None:
         for inbox in self._handlers:
             if not inbox.is_feedback:
+                inbox.after = inbox.after if inbox.more else b"0"
                 taken, lost = inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, limits.BATCH_ENTRIES)
                 self._count_lost(inbox, lost)
                 if taken:

@@ -8,6 +8,7 @@ from spamd.engine.fields import message_of
 from spamd.engine.learning import Learner, as_error
 from spamd.engine.lessons import Body, Lesson
 from spamd.engine.model import Model, unknown_model
+from spamd.engine.receipts import Source
 from spamd.errors import InputError, SettingsError
 from spamd.features.document import Document
 from spamd.results import Verdict
@@ -51,13 +52,13 @@ class Engine:
         model.estimator.check(documents)
         return scoring.classify(model, documents, explain)
 
-    def learn(self, name: str, lessons: Sequence[Lesson], stream: str | None = None) -> list[str | InputError]:
+    def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[str | InputError]:
         """Each lesson's outcome. An id that is nowhere to be found is an error in its place."""
         settings = self.model(name).estimator.settings
         for label in {lesson.label for lesson in lessons if lesson.label is not None}:
             settings.label(label)
         self._find_bodies(name, [lesson for lesson in lessons if lesson.label is not None and lesson.body is None])
-        return [as_error(outcome) or outcome for outcome in self._learners[name].learn(lessons, stream)]
+        return [as_error(outcome) or outcome for outcome in self._learners[name].learn(lessons, source)]
 
     def _find_bodies(self, name: str, lessons: list[Lesson]) -> None:
         for streams in self.database.partitions:

@@ -1,23 +1,21 @@
 """Learn, relabel and forget: each replaces one example, and changes the counts by the difference."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from spamd.engine import counting
+from spamd.engine import counting, rehearsal
 from spamd.engine.counting import Share
 from spamd.engine.lessons import Lesson
 from spamd.engine.model import Model
+from spamd.engine.receipts import OUT_OF_ORDER, Receipts, Source
 from spamd.errors import InputError
 from spamd.features import tokenizer
 from spamd.store.examples import Example, unpack
 from spamd.store.models import Deltas, Receipt, Replacement, Stored
-from spamd.store.streams import entry_order
 
-UNKNOWN, OUT_OF_ORDER = "unknown", "out of order"
-"""Outcomes that become errors."""
+UNKNOWN = "unknown"
 
 _MOST_EXAMPLES = 500
 _FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
@@ -29,36 +27,31 @@ class Learner:
         self.model = model
         self._window = 32
 
-    def learn(self, lessons: Sequence[Lesson], stream: str | None = None) -> list[str]:
+    def learn(self, lessons: Sequence[Lesson], source: Source | None = None) -> list[str]:
         """Apply the lessons in order. Those of a stream that were applied before are not applied again."""
-        model, outcomes = self.model, list[str]()
+        model, outcomes, receipts = self.model, list[str](), None
         while len(outcomes) < len(lessons):
+            if source and not receipts:
+                receipts = Receipts(model.store, source)
+                outcomes += receipts.already_applied(lessons[len(outcomes) :])
+                continue
             model.refresh()
-            previous = ""
-            if stream:
-                previous, receipts = model.store.applied(stream)
-                last = entry_order(previous or "0-0")
-                done = takewhile(lambda each: entry_order(each.entry) <= last, lessons[len(outcomes) :])  # noqa: B023
-                outcomes += [receipts.get(lesson.entry, OUT_OF_ORDER) for lesson in done]
-            if not (step := self._next_step(lessons[len(outcomes) :])):
-                break
+            step = self._next_step(lessons[len(outcomes) :])
             stored, now = model.store.examples([lesson.id for lesson in step])
             plans = [self._plan(*pair, now + n) for n, pair in enumerate(zip(step, stored, strict=True))]
-            results = outcomes + [outcome for outcome, _ in plans]
-            receipt = None
-            if stream:
-                entries = dict(zip((lesson.entry for lesson in lessons), results, strict=False))
-                receipt = Receipt(stream, previous, step[-1].entry, msgspec.json.encode(entries).decode())
-            if self._commit([change for _, change in plans if change], receipt):
-                outcomes = results
+            results, changes = [outcome for outcome, _ in plans], [change for _, change in plans if change]
+            if self._commit(changes, receipts.next(step, results) if receipts else None):
+                outcomes += results
+                self._rehearse([each.new.label for each in changes if each.new and not each.old])
+            else:
+                receipts = None
         return outcomes
 
     def _next_step(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
-        # The examples of one step are weighed without each other, so a young model takes small steps.
-        size = min(
-            self._window, 1 + sum(self.model.totals.examples) // 8 if self.model.estimator.weighs else _MOST_EXAMPLES
-        )
-        seen = set()
+        size, seen = self._window, set()
+        if self.model.estimator.weighs:
+            # The examples of one step are weighed without each other, so a young model takes small steps.
+            size = min(size, 1 + sum(self.model.totals.examples) // 8)
         for count, lesson in enumerate(lessons[:size]):
             if lesson.id in seen:
                 return lessons[:count]
@@ -69,19 +62,36 @@ class Learner:
         old = stored.example if stored else None
         if lesson.label is None:
             return ("forgotten", Replacement(lesson.id, stored, None)) if old else ("unchanged", None)
-        label, body = self.model.estimator.settings.label(lesson.label), lesson.body
-        if body is None and lesson.retained and (old is None or lesson.retained[0] > old.time // 1000):
-            body = lesson.retained[1]
+        label, body, current_at = (
+            self.model.estimator.settings.label(lesson.label),
+            lesson.body,
+            min(lesson.sent, now // 1000),
+        )
+        if body is None and lesson.retained and (old is None or lesson.retained[0] > old.current_at):
+            # One less, since a later message may share its millisecond.
+            current_at, body = lesson.retained[0] - 1, lesson.retained[1]
         if old is None or (body and body.content != old.content):
             if body is None:
                 return UNKNOWN, None
-            new = Example(label, 0, now, body.content, body.packed)
+            new = Example(label, 0, now, body.content, body.packed, current_at)
         elif label == old.label:
             return "unchanged", None
         else:
-            earlier = [*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:]
-            new = Example(label, 0, now, old.content, old.packed, earlier)
+            new = replace(old, label=label, time=now, earlier=[*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:])
         return "relabelled" if old else "learned", Replacement(lesson.id, stored, new)
+
+    def _rehearse(self, added: list[str]) -> None:
+        model = self.model
+        if not added or not model.estimator.weighs:
+            return
+        before = model.totals.examples[model.estimator.labels.index(added[-1])]
+        ids = rehearsal.due(model, added[-1], before, before + added.count(added[-1]))
+        while ids:
+            model.refresh()
+            step, ids = ids[: self._window], ids[self._window :]
+            pairs = zip(step, model.store.examples(step)[0], strict=True)
+            # If this fails, nothing is lost: the examples keep the weights they have.
+            self._commit([Replacement(each, old, replace(old.example)) for each, old in dict(pairs).items() if old])
 
     def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:
         """False if the step must be planned again."""
@@ -91,6 +101,7 @@ class Learner:
             self._window = max(1, min(fitting, _MOST_EXAMPLES))
             if fields > 2 * _FIELDS_PER_COMMIT and len(replacements) > 1:
                 return False
+        replacements = [each for each in replacements if not each.old or each.new != each.old.example]
         if not replacements and not receipt:
             return True
         return model.store.commit(model.state, model.estimator.labels, tokenizer.VERSION, replacements, deltas, receipt)

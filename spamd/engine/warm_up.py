@@ -14,4 +14,6 @@ def warm_up() -> None:
     features = estimator.features([Document("wаrm up")])  # a Cyrillic letter loads the look-alikes
     table.insert(keys_of(counting.deltas(features, 2, [(0, 0, 1, 1)])[0][1]))
     table.sweep()
-    estimator.score(features, table.look_up(features.keys), Totals([1, 1], [1, 1, 1, 1], {}))
+    counts = table.look_up(features.keys)
+    counting.add_shares(counts, features.of_message(0), features, [])
+    estimator.score(features, counts, Totals([1, 1], [1, 1, 1, 1], {}))

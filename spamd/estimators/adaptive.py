@@ -13,16 +13,21 @@ from spamd.compiled import compiled
 from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
 from spamd.estimators.table import Counts
 from spamd.features.document import Document
-from spamd.features.spans import FAMILY, Features, Indices
+from spamd.features.spans import FAMILY, PLACE, Features, Indices
 from spamd.features.tokenizer import FIRST_DISGUISE, tokenize
 
 FULL_SURPRISE = 32
 """The weight of an example that the model got wholly wrong. Weights are integers, so that sums are exact."""
 
-_PLAIN_WEIGHT, _PLAIN_ALPHA = 0.33, 0.6
-_SURPRISE_WEIGHT = 2.5
-_LENGTH_EXPONENT = 0.65
-_SURE = 2.0
+_FIRST_SURPRISE = 2  # before every label has an example, nothing can be said to surprise
+_CAUTION = 0.5  # surprise is taken at half the score, so that learning goes on past a narrow win
+_PLAIN_WEIGHT, _PLAIN_ALPHA = 0.9, 0.4
+_SURPRISE_WEIGHT, _SURPRISE_BALANCE = 4.2, 0.9
+_LENGTH_EXPONENT = 0.6
+_SURE_SPAM, _SURE_OTHER = 3.2, 1.6
+_SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
+_PASSAGES = (24, 48, 96, 192)  # in features
+_ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
 
 
 class Adaptive(Estimator):
@@ -33,24 +38,33 @@ class Adaptive(Estimator):
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         labels, alpha = len(self.labels), self.settings.alpha
-        scales = _balance(totals.columns[:labels], _PLAIN_ALPHA * alpha)
-        scales += _balance(totals.columns[labels:], FULL_SURPRISE * alpha)
+        scales = [share / (_PLAIN_ALPHA * alpha) for share in _balance(totals.columns[:labels])]
+        scales += [share**_SURPRISE_BALANCE / (FULL_SURPRISE * alpha) for share in _balance(totals.columns[labels:])]
         learnt = self.settings.prior == "learnt"
         prior = np.log(np.array(totals.examples) + alpha) if learnt else np.zeros(labels)
         return _evidence(counts, features.offsets, features.spans, np.array(scales)), prior
 
     def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
-        return np.abs(scores.scores) < _SURE
+        examples = sum(totals.examples)
+        young = 6 * (20 / examples) ** 0.25
+        spam = totals.examples[self.spam]
+        # Where spam is reported and little else, normal words are missing from the model and look like spam.
+        lopsided = 2 * math.log(spam / (examples - spam)) - 0.5
+        sure_spam, sure_other = max(_SURE_SPAM, young, lopsided, self.cut_off), max(_SURE_OTHER, young / 2)
+        return _doubt(features.offsets, features.spans, *scores[:3], self.spam, sure_spam, sure_other)
 
     def weigh(self, features: Features, counts: Counts, totals: Totals, labels: Indices) -> list[int]:
-        expected = self.score(features, counts, totals).posteriors[np.arange(len(labels)), labels]
+        if not all(totals.examples):
+            return [_FIRST_SURPRISE] * len(labels)
+        odds = self.score(features, counts, totals).posteriors[: len(labels)] ** _CAUTION
+        expected = odds[np.arange(len(labels)), labels] / odds.sum(axis=1)
         weights: list[int] = np.rint(FULL_SURPRISE * (1 - expected)).astype(int).tolist()
         return weights
 
 
-def _balance(totals: list[int], alpha: float) -> list[float]:
-    """What a count is worth under each label, in units of alpha, if every label had an equal share of all counts."""
-    return [(sum(totals) + len(totals)) / ((total + 1) * len(totals) * alpha) for total in totals]
+def _balance(totals: list[int]) -> list[float]:
+    """What a count is worth under each label, if every label had an equal share of all counts."""
+    return [(sum(totals) + len(totals)) / ((total + 1) * len(totals)) for total in totals]
 
 
 @compiled
@@ -73,3 +87,40 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats) 
                         total += weight * math.log((1 + own * scales[first + label]) / (1 + base * scales[first]))
                 evidence[feature, label] = total * damping
     return evidence
+
+
+@compiled
+def _doubt(
+    offsets: Indices,
+    spans: Indices,
+    evidence: Floats,
+    posteriors: Floats,
+    winners: Indices,
+    spam: int,
+    sure_spam: float,
+    sure_other: float,
+) -> Flags:
+    unsure = np.empty(len(winners), np.bool_)
+    spam_bar, other_bar = 1 / (1 + math.exp(-sure_spam)), 1 / (1 + math.exp(-sure_other))
+    for message, winner in enumerate(winners):
+        start, end = offsets[message], offsets[message + 1]
+        unsure[message] = posteriors[message, winner] <= (spam_bar if winner == spam else other_bar)
+        if not unsure[message] and spam >= 0 and winner != spam and end - start >= 2 * _PASSAGES[0]:
+            sums, body, undamp = np.zeros(end - start + 1), 0, float(end - start) ** _LENGTH_EXPONENT
+            for at in range(end - start):
+                sums[at + 1] = sums[at] + undamp * (evidence[start + at, spam] - evidence[start + at, winner])
+                body += spans[start + at, PLACE] >= 0
+            unsure[message] = _hides_spam(sums, body)
+    return unsure
+
+
+@compiled
+def _hides_spam(sums: Floats, body: int) -> bool:
+    """Padding can outvote a spam, but cannot change what its passage would score alone."""
+    found = False
+    for size in range(1, min(body // 2, len(_ALONE)) if body >= 2 * _PASSAGES[0] else 0):
+        found |= max(sums[size], sums[body] - sums[body - size]) > _SPAM_AT_AN_END * _ALONE[size]
+    for size in _PASSAGES:
+        for stop in range(size, len(sums) if len(sums) > 2 * size else 0):
+            found |= sums[stop] - sums[stop - size] > _SPAM_WITHIN * _ALONE[size - 7]
+    return found

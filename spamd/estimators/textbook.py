@@ -22,10 +22,6 @@ class _Textbook(Estimator):
 
 
 class Presence(_Textbook):
-    def check(self, documents: Sequence[Document]) -> None:
-        if any(each.features and not (each.text or each.envelope) for each in documents):
-            raise InputError("This model's estimator, presence, reads words. Send text or mail.")
-
     def features(self, documents: Sequence[Document]) -> Features:
         texts = [well_formed(f"{document.subject} {document.text}") for document in documents]
         return from_names([list(map(bounded, text.split())) for text in texts], _NAMES)

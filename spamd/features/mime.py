@@ -173,8 +173,12 @@ def _decode_transfer(data: bytes, encoding: bytes) -> bytes:
     if encoding == b"quoted-printable":
         return binascii.a2b_qp(data)
     if encoding == b"base64":
-        # What follows the last line of base64 is plain: a list's footer, or a body that lied.
         end = _BASE64_LINES.match(data).end()  # type: ignore[union-attr]
+        whole = _base64(data)
+        # Mail readers skip stray characters. If that gives no text, what follows the last line of
+        # base64 is plain: a list's footer, or a body whose header lied.
+        if end == len(data) or (len(whole) > len(data) // 4 and "\ufffd" not in whole.decode(errors="replace")[:-1]):
+            return whole
         return _base64(data[:end]) + data[end:]
     return data
 

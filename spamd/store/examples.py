@@ -20,6 +20,8 @@ class Example(Struct, gc=False, array_like=True):
     content: str
     """The identity of the whole message, of which the document may be a part."""
     packed: bytes
+    current_at: int
+    """Its body is newer than any message with its id that was added up to this time, in milliseconds."""
     earlier: list[tuple[str, int]] = []
     """The labels it had before, with their times, the latest last."""
 

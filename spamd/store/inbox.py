@@ -33,6 +33,8 @@ class Inbox:
         self.more = True
         """Whether entries may be waiting that a blocking read would not notice."""
         self.requested_at: float | None = None
+        self.after = b"0"
+        """Pending entries up to this one are passed over."""
         self._consumer = LEARNER if self.is_feedback else worker
         self._keys = [stream, streams.keys.lease] if self.is_feedback else [stream]
         self._lease = (worker, int(lease_seconds * 1000))
@@ -45,7 +47,7 @@ class Inbox:
         # The blocking read only wakes one worker. Its entry is then pending, where the script finds it.
         wait: Command = ("XREADGROUP", "GROUP", GROUP, self._consumer, "COUNT", 1, "BLOCK", wait_ms)
         sizes = (most, limits.BATCH_BYTES, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
-        read = scripts.READ(self._keys, self._consumer, *sizes, int(take_new), *self._lease)
+        read = scripts.READ(self._keys, self._consumer, *sizes, self.after, int(take_new), *self._lease)
         self._channel.send([read] if self.more else [(*wait, "STREAMS", self.stream, ">"), read])
         self.requested_at = time.monotonic()
 
@@ -61,4 +63,4 @@ class Inbox:
 
     def close(self) -> None:
         self._channel.close()
-        self.requested_at, self.more = None, True
+        self.requested_at, self.more, self.after = None, True, b"0"

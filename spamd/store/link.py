@@ -12,13 +12,15 @@ from typing import Any
 import hiredis
 import redis
 from redis.backoff import NoBackoff
-from redis.connection import AbstractConnection
+from redis.connection import AbstractConnection, parse_url
 from redis.retry import Retry
 
 from spamd.errors import SettingsError, UnavailableError
 from spamd.store.scripts import SOURCES, Argument, Command
 
 TIMEOUT_SECONDS = 30.0
+_DEFAULTS: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": 5, "socket_read_size": 2**18}
+_FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0), "health_check_interval": 0}
 
 
 class MissingGroupError(UnavailableError):
@@ -31,7 +33,10 @@ class DeniedError(UnavailableError):
 
 def without_secrets(url: str) -> str:
     """A URL fit for logs and terminals."""
-    return re.sub(r"(?<=://).*@|\?.*", "", url, flags=re.S)
+    if url.startswith("unix:///"):
+        return url.partition("?")[0]
+    found = re.fullmatch(r"([\w+]+://)(?:[^/?#]*@)?([^/?#@]*(?:/[^?#@]*)?)(?:\?.*)?", url, re.S)
+    return found[1] + found[2] if found else "an address that cannot be read"
 
 
 class Channel:
@@ -104,26 +109,20 @@ class Link:
         self.pulse: Callable[[], None] = lambda: None
         """Called on each exchange, as a sign that the process is making progress."""
         try:
-            self._pool = redis.ConnectionPool.from_url(
-                url,
-                protocol=2,
-                retry=Retry(NoBackoff(), 0),
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=5,
-                socket_read_size=2**18,
-            )
+            self._options = _DEFAULTS | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
+            self._kind = self._options.pop("connection_class", redis.Connection)
             self.channel()
         except (ValueError, TypeError, redis.RedisError):
             raise SettingsError(
-                f"redis_url ({self.address}) is not valid. Write it as redis://USER:PASSWORD@HOST:PORT/DB, "
-                "rediss://... or unix:///PATH, with special characters in the password percent-encoded."
+                "redis_url is not valid. Write it as redis://USER:PASSWORD@HOST:PORT/DB, rediss://... or "
+                "unix:///PATH, with special characters in the password percent-encoded."
             ) from None
         self._idle: list[Channel] = []
         self._pid, self._lock = os.getpid(), threading.Lock()
 
     def channel(self) -> Channel:
         """A new connection, for commands that block."""
-        return Channel(self._pool.connection_class(**self._pool.connection_kwargs), self.address)
+        return Channel(self._kind(**self._options), self.address)
 
     def call(self, *command: Argument) -> Any:
         return self.pipeline([command])[0]

@@ -123,6 +123,19 @@ class ModelStore:
         found = [Stored(examples.from_record(each), each[:VERSION_BYTES]) if each else None for each in records]
         return found, int(seconds) * 10**6 + int(micro)
 
+    def ids_at(self, places: Sequence[tuple[str, int]]) -> list[bytes]:
+        """The ids at these ranks among their labels' examples, the oldest being 0."""
+        found = self.link.pipeline([("ZRANGE", self.keys.order(label), rank, rank) for label, rank in places])
+        return [each[0] for each in found if each]
+
+    def run_length(self, label: str, labels: Sequence[str]) -> int:
+        """How many examples got this label since any got another."""
+        newest = self.link.pipeline(
+            [("ZRANGE", self.keys.order(each), -1, -1, "WITHSCORES") for each in labels if each != label]
+        )
+        since = max((int(float(found[1])) for found in newest if found), default=0)
+        return int(self.link.call("ZCOUNT", self.keys.order(label), f"({since}", "+inf"))
+
     def applied(self, stream: str) -> tuple[str, dict[str, str]]:
         entry, outcomes = self.link.call("HMGET", self.keys.applied, stream, f"{stream}:outcomes")
         return (entry or b"").decode(), msgspec.json.decode(outcomes or b"{}", type=dict[str, str])

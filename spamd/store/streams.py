@@ -68,6 +68,9 @@ class Streams:
     def length(self, stream: str) -> int:
         return int(self.link.call("XLEN", stream))
 
+    def last_entry(self, stream: str) -> bytes:
+        return bytes(as_dict(self.link.call("XINFO", "STREAM", stream))[b"last-generated-id"])
+
     def backlog(self, stream: str, now: float) -> Backlog:
         entries, oldest = self.link.call(*scripts.BACKLOG([stream]))
         return Backlog(entries, round(max(now - entry_order(oldest)[0] / 1000, 0), 3) if oldest else 0.0)

@@ -76,11 +76,15 @@ local function range_of(stream, last)
   return function(after, count) return redis.call('XRANGE', stream, '(' .. after, last or '+', 'COUNT', count) end
 end
 
+local function model_of(fields)
+  return (fields.model or '') == '' and 'default' or string.sub(fields.model, 1, 65)
+end
+
 -- The name under which a message is indexed, if it has an id.
 local function index_name(flat)
   local fields = as_table(flat)
   if not fields.id or fields.id == '' or #fields.id > 1024 then return nil end
-  return ((fields.model and fields.model ~= '') and string.sub(fields.model, 1, 65) or 'default') .. ':' .. fields.id
+  return model_of(fields) .. ':' .. fields.id
 end
 
 -- The position after `head` in a model's change log. The stamp tells apart two histories of equal length.

@@ -12,11 +12,11 @@ local function newest_named(name, last, first, most)
     return match and {} or redis.call('XREVRANGE', stream, before and '(' .. before or last, first, 'COUNT', count)
   end
   local own = {entries = most, bytes = 8 * 2 ^ 20}
-  walk(backwards, false, own, function(entry)
+  local gave_up = walk(backwards, false, own, function(entry)
     if not match and index_name(entry[2]) == name then match = entry end
   end)
   budget.entries = budget.entries - (most - own.entries)
-  return match
+  return match, gave_up
 end
 
 local function find(id, added_by)
@@ -26,14 +26,17 @@ local function find(id, added_by)
     score = string.format('%04.0f', tonumber(score))
     local ms, sequence = string.sub(score, 1, -4), tonumber(string.sub(score, -3))
     -- If the id was used again after the feedback was sent, the feedback means the one before.
-    local earlier = tonumber(ms) > tonumber(added_by) and newest_named(name, added_by, '-', 10000)
+    if tonumber(ms) > tonumber(added_by) then
+      local earlier, gave_up = newest_named(name, added_by, '-', 10000)
+      if earlier or gave_up then return earlier end
+    end
     local first = ms .. '-' .. sequence
-    return earlier or newest_named(name, sequence < 999 and first or ms, first, 100000)
+    return (newest_named(name, sequence < 999 and first or ms, first, 100000))
   end
   if #id < 34 and string.match(id, '^%d+%-%d+$') then
     local entry = redis.pcall('XRANGE', stream, id, id)[1]
-    local own = entry and as_table(entry[2]).model
-    return entry and ((own and own ~= '') and own or 'default') == model and entry
+    local fields = entry and as_table(entry[2])
+    return entry and (fields.id or '') == '' and model_of(fields) == model and entry
   end
 end
 

@@ -1,11 +1,12 @@
 -- Take the next batch: first the consumer's pending entries, then new ones.
 -- KEYS  stream [, lease]
--- ARGV  consumer, most entries, most bytes, largest entry, take new (0/1), lease holder, lease ms
+-- ARGV  consumer, most entries, most bytes, largest entry, the pending entry to start after,
+--       take new (0/1), lease holder, lease ms
 -- Gives nil while another worker holds the lease. Else: whether more may wait, how many entries were
 -- pending, how many pending ones someone had deleted, and the entries. An entry that is too large
 -- comes without its large values and with its size.
 
-local stream, lease, consumer, holder = KEYS[1], KEYS[2], ARGV[1], ARGV[6]
+local stream, lease, consumer, holder = KEYS[1], KEYS[2], ARGV[1], ARGV[7]
 local budget, largest = {entries = tonumber(ARGV[2]), bytes = tonumber(ARGV[3])}, tonumber(ARGV[4])
 if lease and (redis.call('GET', lease) or holder) ~= holder then return nil end
 
@@ -29,13 +30,13 @@ local function take(entry, size)
   batch[#batch + 1] = entry
 end
 
-local more = walk(read, '0', budget, take)
+local more = walk(read, ARGV[5], budget, take)
 local pending = #batch
-if not more and ARGV[5] == '1' then
+if not more and ARGV[6] == '1' then
   more = walk(function(_, count) return read('>', count) end, '0', budget, take)
 end
 if lease and #batch > 0 then
-  redis.call('SET', lease, holder, 'PX', ARGV[7])
+  redis.call('SET', lease, holder, 'PX', ARGV[8])
 elseif lease and redis.call('EXISTS', lease) == 1 then
   redis.call('DEL', lease)
 end

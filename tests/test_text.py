@@ -1,0 +1,113 @@
+"""What is read from text."""
+
+import math
+import random
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spamd import sample
+from spamd.features.document import read
+from spamd.features.spans import keys_of
+from spamd.features.tokenizer import tokenize
+
+PLAIN = "claim your free prize"
+DISGUISED = {
+    "invisible": ["cl\u2062aim yo\u200bur fr\xadee pri\ufeffze", "\u2062".join(PLAIN), "cl\x00aim your free prize"],
+    "styled": ["ᴄʟᴀɪᴍ ʏᴏᴜʀ ꜰʀᴇᴇ ᴘʀɪᴢᴇ", "𝐜𝐥𝐚𝐢𝐦 𝓎ℴ𝓊𝓇 ｆｒｅｅ ⓟⓡⓘⓩⓔ", "🅒🅛🅐🅘🅜 your 🅵🆁🅴🅴 prize"],
+    "look-alike": ["сlаіm уоur frее рrіzе", "claim yοur free prize"],
+    "marks": ["c̷l̶a̵i̴m̸ y̲o̲u̲r̲ free prize", "".join(c + "\u0301\u0316\u0352" for c in PLAIN)],
+    "spaced": [" ".join(PLAIN), "c.l.a.i.m y.o.u.r free prize", "claim your f-r-e-e prize", "claim your f r e e prize"],
+}
+
+
+def names(text=None, mail=None):
+    features = tokenize([read(text, mail)])
+    return features.names(features.of_message(0))
+
+
+@pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in DISGUISED.items() for text in texts])
+def test_a_disguise_hides_nothing_and_is_evidence(taught, kind, text):
+    assert names(text) == [*names(PLAIN), f"disguise:{kind}"]
+    assert taught.classify(text).score == taught.classify(PLAIN).score
+
+
+def test_a_disguise_is_learnt(taught):
+    taught.learn_many([("𝐛𝐞𝐭 big", "spam"), ("𝐰𝐢𝐧 more", "spam")])
+    assert taught.classify("𝐡𝐞𝐥𝐥𝐨").score > taught.classify("hello").score
+
+
+def test_latin_letters_in_a_russian_word_are_undone():
+    assert names("Bы выигpaли пpиз")[:-1] == names("Вы выиграли приз")
+
+
+def test_ligatures_and_decomposed_accents_are_their_letters():
+    assert names("ﬁnance cafe\u0301 ｶﾞ") == names("finance café ガ")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Мой ёжик и СОРОКА", ["мой", "ёжик", "и", "сорока"]),
+        ("İndirim kazandınız ÇOK sık", ["indirim", "kazandınız", "çok", "sık"]),
+        ("ربحت جائزة كَبيرة ١٢٣", ["ربحت", "جائزة", "كَبيرة", "123"]),
+        ("आपने इनाम जीता है क्‍या", ["आपने", "इनाम", "जीता", "है", "क्या"]),
+        ("ฟรีวันนี้", ["ฟ", "รี", "วั", "นี้", "ฟ รี"]),
+        ("無料でプレゼント", ["無", "で", "プ", "無 料", "ゼ ン"]),
+        ("무료 상품", ["무", "무 료", "상 품"]),
+        ("Tiếng Việt ΟΔΟΣ οδος", ["tiếng", "việt", "οδοσ"]),
+        ("👍🏽 ❤️ 👨‍👩‍👧 I a m", ["👍", "❤", "i", "a"]),
+    ],
+)
+def test_other_scripts_are_unharmed(text, words):
+    found = names(text)
+    assert set(words) <= set(found)
+    assert not [name for name in found if name.startswith("disguise")]
+    assert names(unicodedata.normalize("NFD", text)) == found
+
+
+@pytest.mark.parametrize(
+    ("learnt", "new", "shared"),
+    [
+        ("09061701461", "09058094565", "shape:00000000000"),
+        ("£1500", "$2500", "shape:0000"),
+        ("150p", "250p", "shape:000a"),
+        ("http://a.example/x1", "http://b.example/y", "http :"),
+        ("www.pills.example/buy", "https://shop.pills.example", "pills"),
+    ],
+)
+def test_numbers_amounts_and_links_generalise(learnt, new, shared):
+    assert shared in set(names(learnt)) & set(names(new))
+
+
+def test_text_is_never_read_as_a_header():
+    assert {"note", "call", "me"} <= set(names("Note: call me"))
+
+
+@pytest.mark.parametrize("words", [0, 1, 50_000])
+def test_scores_are_finite_at_any_length(taught, words):
+    assert math.isfinite(taught.classify(" ".join(f"free{n % 999} prize" for n in range(words))).score)
+
+
+@pytest.mark.parametrize("amount", [500, 20_000])
+def test_padding_does_not_buy_a_sure_normal(taught, amount):
+    spam = [text for text, label in sample.examples() if label == "spam"]
+    words = " ".join(text for text, label in sample.examples() if label == "normal").split()
+    padding = " ".join(random.Random(1).choices(words, k=amount))
+    assert not taught.classify(padding).unsure
+    for verdict in taught.classify_many(
+        [f"{text} {padding}" for text in spam] + [f"{padding} {text}" for text in spam]
+    ):
+        assert verdict.label == "spam" or verdict.unsure
+
+
+@given(st.lists(st.text(st.characters(), max_size=40) | st.sampled_from(DISGUISED["marks"]), min_size=1, max_size=5))
+def test_a_features_key_is_the_key_of_its_name(texts):
+    features = tokenize([read(text) for text in texts])
+    for index, text in enumerate(texts):
+        own = features.of_message(index)
+        assert features.names(own) == names(text)
+        assert len(set(names(text))) == len(own)
+        assert keys_of(names(text)).tolist() == features.keys[own].tolist()
