@@ -1,13 +1,15 @@
-"""Commands about one message."""
+"""Commands that classify, learn and forget messages."""
 
 import json
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from spamd import limits
 from spamd.cli.common import F, json_option, model_option, print_json, printable, server_of, verdict_line, with_settings
+from spamd.cli.file_options import file_options, options_for, progress
 from spamd.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,17 +35,50 @@ def _body_options(command: F) -> F:
 @_body_options
 @click.option("--explain", is_flag=True, help="Show the features that decided.")
 @click.option("--check", is_flag=True, help="Exit with 1 for sure spam.")
+@click.option("--file", "files", multiple=True, type=click.Path(), help="A file or folder of messages, or -.")
+@file_options
 @with_settings()
-def classify(settings: "Settings", model: str, explain: bool, check: bool, as_json: bool, **body: Any) -> None:
-    """Give a verdict on TEXT (- for standard input) or a mail."""
-    message = _message(**body)
-    verdict = _filter(settings, model).classify(message, explain=explain)
-    if as_json:
-        print_json(verdict)
+def classify(
+    settings: "Settings", model: str, files: tuple[str, ...], explain: bool, check: bool, as_json: bool, **given: Any
+) -> None:
+    """Give a verdict on TEXT (- for standard input), a mail, or each message in a file."""
+    body = {name: given.pop(name) for name in ("text", "mail", "features")}
+    if files and any(part is not None for part in body.values()):
+        raise click.UsageError("Give either --file or one message. For several files, repeat --file.")
+    if files:
+        verdicts = _classify_files(settings, model, files, explain, given)
     else:
-        click.echo(verdict_line(verdict))
-        _print_evidence(verdict)
-    sys.exit(check and verdict.is_sure_spam)
+        message = _message(**body)
+        verdicts = iter([(_filter(settings, model).classify(message, explain=explain), "")])
+    found_spam = False
+    for verdict, text in verdicts:
+        found_spam |= verdict.is_sure_spam
+        if as_json:
+            print_json(verdict)
+        else:
+            click.echo(
+                "  ".join(filter(None, [verdict_line(verdict), printable(verdict.id or ""), printable(text, 60)]))
+            )
+            _print_evidence(verdict)
+    sys.exit(check and found_spam)
+
+
+def _classify_files(
+    settings: "Settings", model: str, files: tuple[str, ...], explain: bool, given: dict[str, Any]
+) -> Iterator[tuple["Verdict", str]]:
+    from spamd.cli.lessons import known_models
+    from spamd.files.reading import opened, read_rows
+    from spamd.files.rows import in_batches
+    from spamd.store.database import Database
+
+    options = options_for(known_models(settings, Database(settings)).get(model), labelled=False, **given)
+    with opened(files) as sources, _filter(settings, model) as spam_filter:
+        rows = read_rows(sources, options)
+        for batch in in_batches(rows if sys.stdout.isatty() else progress(rows, "Classifying")):
+            verdicts = spam_filter.classify_many([row.message for row in batch], explain=explain)
+            for row, verdict in zip(batch, verdicts, strict=True):
+                verdict.id = row.id or f"{row.file}:{row.line}"
+                yield verdict, row.message.text or ""
 
 
 @click.command()

@@ -34,8 +34,8 @@ def state_folder() -> Path:
 class PrivateRedis:
     """The server outlives the command that starts it, so that every command and client finds the same one."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, durable: bool = True) -> None:
+        self.folder, self._durable = folder, durable
         self.socket = folder / "redis.sock"
         if len(bytes(self.socket)) > _LONGEST_SOCKET_PATH:
             digest = hashlib.sha256(bytes(folder)).hexdigest()[:16]
@@ -78,7 +78,7 @@ class PrivateRedis:
             "unixsocket": str(self.socket),
             "unixsocketperm": "600",
             "dir": str(self.folder),
-            "appendonly": "yes",
+            "appendonly": "yes" if self._durable else "no",
             "appendfsync": "always",
             "save": "",
             "logfile": str(log),
@@ -100,7 +100,7 @@ class PrivateRedis:
 @contextmanager
 def throwaway() -> Iterator[PrivateRedis]:
     with tempfile.TemporaryDirectory(prefix="spamd-") as folder:
-        server = PrivateRedis(Path(folder))
+        server = PrivateRedis(Path(folder), durable=False)
         server.start()
         try:
             yield server

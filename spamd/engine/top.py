@@ -1,0 +1,59 @@
+"""A model's strongest features."""
+
+import numpy as np
+from msgspec import Struct
+
+from spamd.engine.model import Model
+from spamd.features.spans import Families, from_names
+
+MOST_SCANNED = 200_000
+
+_WHOLE_NAMES = Families([("", True)])
+
+
+class Strong(Struct):
+    name: str
+    weight: float
+    """Log odds for the label against its strongest rival, in a message of this feature alone."""
+    examples: dict[str, int]
+
+
+class Top(Struct):
+    labels: dict[str, list[Strong]]
+    scanned: int
+    complete: bool
+    """False if the model has more features than were scanned."""
+
+
+def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -> Top:
+    """For each label, the features that speak most for it. Only those with plain counts are ranked."""
+    labels = model.estimator.labels
+    scans = [_scan(model, column, max(1, most_scanned // len(labels))) for column in model.columns[: len(labels)]]
+    names = sorted({name for found, _ in scans for name in found})
+    top = Top({label: [] for label in labels}, len(names), all(complete for _, complete in scans))
+    if not names or not all(model.totals.examples):
+        return top
+    features = from_names([[name] for name in names], _WHOLE_NAMES)
+    counts = model.counts(features)
+    evidence, _ = model.estimator.likelihood(features, counts, model.totals)
+    for number, label in enumerate(labels):
+        weights = evidence[:, number] - np.delete(evidence, number, axis=1).max(axis=1)
+        top.labels[label] = [
+            Strong(names[at], float(weights[at]), dict(zip(labels, counts[at].tolist(), strict=False)))
+            for at in np.argsort(-weights, kind="stable")[:count]
+            if weights[at] > 0
+        ]
+    return top
+
+
+def _scan(model: Model, column: str, most: int) -> tuple[list[str], bool]:
+    """Names in one column of counts, and whether they are all."""
+    names, position, cursor = list[str](), model.state.head, 0
+    while len(names) < most:
+        state, _, _, page = model.store.follow(position, column, cursor)
+        position = state.head
+        if page:
+            names += page.names
+            if not (cursor := page.cursor):
+                return names[:most], len(names) <= most
+    return names[:most], False

@@ -1,0 +1,71 @@
+"""What every reader takes and gives."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from spamd import limits
+from spamd.errors import InputError
+from spamd.features.document import Message
+
+# The likeliest name comes first.
+LABEL_NAMES = "label labels class is_spam isspam spam spam/ham target category type y".split()
+TEXT_NAMES = "text message content body comment comment_text sms msg message_text email_text tweet".split()
+
+
+class Options(Struct, frozen=True):
+    """What the user has said about the files. The rest is found out."""
+
+    format: str | None = None
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    header: bool | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    table: bool = False
+    label: str | None = None
+    """For messages that carry none."""
+    model_labels: tuple[str, ...] = ()
+    """These help to tell which column holds labels."""
+    labelled: bool = True
+    """Whether labels are needed."""
+
+
+class Row(Struct, gc=False):
+    message: Message
+    label: str | None
+    """As the file spells it."""
+    file: str
+    line: int
+    id: str | None = None
+    """The file's own id. It is no identity, since two files may both count from 1."""
+
+    @property
+    def is_of_table(self) -> bool:
+        return self.message.text is None and self.message.mail is None
+
+
+def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, size = list[Row](), 0
+    for row in rows:
+        batch.append(row)
+        size += len(row.message.text or row.message.mail or "")
+        if len(batch) >= limits.BATCH_ENTRIES or size >= limits.BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def bad_row(file: str, line: int, problem: object) -> InputError:
+    return InputError(f"{file}, line {line}: {problem}")
+
+
+def plain_name(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").split())
+
+
+def find_name(names: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """The place of the first wanted name that is there, in any letter case."""
+    plain = list(map(plain_name, names))
+    return next((plain.index(name) for name in map(plain_name, wanted) if name in plain), None)

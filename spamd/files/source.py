@@ -1,0 +1,69 @@
+"""One file's bytes or text, unpacked, as often as they are asked for."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from spamd.errors import InputError
+from spamd.files.rows import bad_row
+
+_PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ\x00": lzma}
+_PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+
+
+class Source(NamedTuple):
+    path: Path
+    name: str
+    """For messages to the user."""
+
+    @property
+    def unpacked_name(self) -> Path:
+        return Path(_PACKED_SUFFIX.sub("", self.name))
+
+    @contextmanager
+    def bytes(self) -> Iterator[IO[bytes]]:
+        try:
+            with ExitStack() as stack:
+                stream = stack.enter_context(self.path.open("rb"))
+                start = stream.peek(10)
+                packer = next((packer for magic, packer in _PACKERS.items() if re.match(magic, start)), None)
+                yield stack.enter_context(packer.open(stream)) if packer else stream
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise unreadable(self.name, error) from None
+
+    @contextmanager
+    def text(self, encoding: str) -> Iterator[IO[str]]:
+        try:
+            with self.bytes() as stream, io.TextIOWrapper(stream, encoding) as text:
+                yield text
+        except UnicodeError:
+            raise bad_row(self.name, self._undecodable_line(encoding), not_text(encoding)) from None
+
+    def _undecodable_line(self, encoding: str) -> int:
+        decoder, number = codecs.getincrementaldecoder(encoding)(), 1
+        with self.bytes() as stream:
+            for number, line in enumerate(stream, 1):
+                try:
+                    decoder.decode(line)
+                except UnicodeError:
+                    return number
+        return number
+
+
+def unreadable(name: str, error: Exception) -> InputError:
+    return InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.")
+
+
+def not_text(encoding: str) -> str:
+    return (
+        f"This is not {encoding.removesuffix('-sig')} text. Name its encoding with --encoding, "
+        "such as cp1252, latin-1 or utf-16. Save a workbook as CSV, and unpack a zip or tar archive."
+    )

@@ -1,0 +1,50 @@
+"""CSV and TSV: a label and a text in each row, or a label and features."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from spamd.errors import InputError
+from spamd.features.document import Message
+from spamd.files import dialect
+from spamd.files.layout import find_layout
+from spamd.files.rows import Options, Row, bad_row
+from spamd.files.source import Source
+
+
+def read_table(source: Source, options: Options) -> Iterator[Row]:
+    separator = dialect.find_separator(source, options)
+    quoted = dialect.is_quoted(source, options.encoding, separator)
+    records = dialect.records(source, options.encoding, separator, quoted=quoted)
+    if not (sample := dialect.sample(source, options.encoding, separator, quoted=quoted)):
+        next(records, None)  # raises the fault, unless the file is empty
+        return
+    try:
+        first_line, names, label, identity, text, features = find_layout(sample, options)
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
+    width, needed = len(names), 1 + max(at for at in (label, identity, text, *features) if at is not None)
+    # A spreadsheet that cut a text at its commas leaves the rest in unnamed columns.
+    spills = text is not None and text + 1 < width and not any(names[text + 1 :]) and needed == text + 1
+    for line, cells in records:
+        if line < first_line or cells == names:  # joined files repeat their header
+            continue
+        if len(cells) < needed or (len(cells) > width and any(cells[width:])):
+            raise bad_row(
+                source.name,
+                line,
+                f"This row has {len(cells)} of the table's {width} columns. Put a text that holds {separator!r} "
+                "in double quotes, or name another separator with --separator. For plain text, use --format lines.",
+            )
+        if text is None:
+            message = Message(features={names[at]: value for at in features if (value := _category(cells[at]))})
+        else:
+            message = Message((separator.join(filter(None, cells[text:])) if spills else cells[text]).strip())
+        own_id = None if identity is None else cells[identity].strip()
+        yield Row(message, None if label is None else cells[label], source.name, line, own_id)
+
+
+@lru_cache(4096)
+def _category(cell: str) -> str:
+    """2.0 is 2, as it is in JSON."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", cell.strip())
