@@ -34,6 +34,7 @@ class ModelSettings(Section, frozen=True):
     alpha: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
     threshold: Annotated[float, Meta(gt=0, lt=1)] = 0.5
     prior: Literal["even", "learnt"] = "even"
+    max_examples: Count | None = None
 
     def __post_init__(self) -> None:
         if len({label.casefold() for label in self.labels}) < len(self.labels):
@@ -58,6 +59,17 @@ class ModelSettings(Section, frozen=True):
         raise InputError(f"The label {given[:64]!r} is not one of the model's. Use {' or '.join(self.labels)}.")
 
 
+class Retention(Section, frozen=True):
+    messages_days: Positive = 7
+    messages_mb: Positive = 1000
+    feedback_days: Positive = 7
+    feedback_mb: Positive = 100
+    verdicts_days: Positive = 7
+    verdicts_entries: Count = 1_000_000
+    rejects_days: Positive = 30
+    rejects_mb: Positive = 1000
+
+
 class Settings(Section, frozen=True):
     redis_url: str | None = None
     private_redis: bool = True
@@ -66,6 +78,7 @@ class Settings(Section, frozen=True):
     reclaim_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     models: dict[str, ModelSettings] = field(default_factory=dict)
+    retention: Retention = Retention()
 
     def __post_init__(self) -> None:
         if not _PREFIX.fullmatch(self.prefix):
@@ -149,7 +162,11 @@ def _environment() -> list[tuple[str, str, object]]:
         if variable in known and value:
             key, default = known[variable]
             found.append((variable, key, value.replace(",", " ").split() if isinstance(default, tuple) else value))
-        elif variable.startswith("SPAMD_") and variable not in (*known, "SPAMD_CONFIG") and not _SERVICE_LINK.search(variable):
+        elif (
+            variable.startswith("SPAMD_")
+            and variable not in (*known, "SPAMD_CONFIG")
+            and not _SERVICE_LINK.search(variable)
+        ):
             # Only a near miss is an error: Kubernetes and others set SPAMD_* variables of their own.
             names = [name.removeprefix("SPAMD_") for name in (*known, "SPAMD_CONFIG")]
             if near := difflib.get_close_matches(variable.removeprefix("SPAMD_"), names, 1, 0.7):

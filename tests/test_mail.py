@@ -36,7 +36,7 @@ def test_the_public_mime_samples_give_their_expected_words():
     def expected(message):
         for each in message["parts"]:
             ((kind, content),) = each["body"].items()
-            if kind in ("Text", "Html"):
+            if kind in ("Text", "Html") and not each["is_encoding_problem"]:
                 yield from (content if kind == "Text" else read_html(content).text).split()
             elif kind == "Message":
                 yield from expected(content)
@@ -52,11 +52,11 @@ def test_the_public_mime_samples_give_their_expected_words():
             document = read(None, raw)
             lost = set(expected(wanted)) - set(document.text.split()) if len(document.text) < 16_000 else set()
             lost |= set("".join(subject[-1:]).split()) - set(document.subject.split())
-            # A replacement character marks a word that the samples' own parser could not read.
-            if lost := [word for word in lost if "\ufffd" not in word]:
+            # The samples' own parser leaves raw 8-bit and UTF-7 headers undecoded.
+            if lost := [word for word in lost if "\ufffd" not in word and "+APY-" not in word]:
                 missing[name] = sorted(lost)[:8]
     assert len(mails) == 84
-    assert missing == {}
+    assert not missing, str(missing)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,9 @@ def test_charsets_in_bodies_and_encoded_words(charset, codec, text):
         b"the secret",
         multipart(b"\nthe secret", close=False),
         multipart(b"the secret"),
+        multipart(part("Content-Transfer-Encoding: base64", base64.b64encode(b"\xff the secret"))).replace(
+            b"\n", b"\r\n"
+        ),
         multipart(part("Content-Type: message/rfc822", multipart(b"\nthe secret", boundary=b"c"))),
         multipart(
             part(

@@ -1,6 +1,7 @@
 """Score and learn in the caller's process."""
 
 import threading
+import time
 from collections.abc import Iterable
 from typing import cast
 
@@ -12,6 +13,9 @@ from spamd.errors import InputError
 from spamd.features.document import Document, read
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
+from spamd.store.models import LockedError
+
+_PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model
 
 
 class Filter(Interface):
@@ -56,9 +60,19 @@ class Filter(Interface):
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         outcomes: list[Outcome] = []
         for batch in batches(Lesson.of(as_message(message), label) for message, label in lessons):
-            with self._lock:
-                for outcome in self._engine.learn(self.model, batch):
-                    if isinstance(outcome, InputError):
-                        raise outcome
-                    outcomes.append(cast("Outcome", outcome))
+            for outcome in self._learn(batch):
+                if isinstance(outcome, InputError):
+                    raise outcome
+                outcomes.append(cast("Outcome", outcome))
         return outcomes
+
+    def _learn(self, lessons: list[Lesson]) -> list[str | InputError]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                with self._lock:
+                    return self._engine.learn(self.model, lessons)
+            except LockedError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)

@@ -2,21 +2,23 @@
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from spamd.errors import SpamdError
+from spamd.errors import InputError, SpamdError
 
 if TYPE_CHECKING:
     from spamd.results import Verdict
     from spamd.settings import Settings
+    from spamd.store.database import Database
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 model_option = click.option("--model", default="default", show_default=True, metavar="NAME", help="The model to use.")
 
 
@@ -54,6 +56,19 @@ def server_of(settings: "Settings") -> str:
     if settings.redis_url:
         return without_secrets(settings.redis_url)
     return f"the private Redis ({PrivateRedis(state_folder()).cli_line})"
+
+
+def known_models(database: "Database", names: Sequence[str]) -> list[str]:
+    """These models, or all if none is named."""
+    known = database.model_names()
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no model {unknown[0]!r}. There is {', '.join(known)}.")
+    return list(names or known)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        click.confirm(f"{question} (--yes skips this question)", abort=True, err=True)
 
 
 def print_json(value: object) -> None:

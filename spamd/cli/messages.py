@@ -8,8 +8,20 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from spamd import limits
-from spamd.cli.common import F, json_option, model_option, print_json, printable, server_of, verdict_line, with_settings
+from spamd.cli.common import (
+    F,
+    json_option,
+    model_option,
+    print_json,
+    printable,
+    server_of,
+    verdict_line,
+    with_settings,
+    yes_option,
+)
 from spamd.cli.file_options import file_options, options_for, progress
+from spamd.cli.records import forget_since, label_option
+from spamd.cli.times import since_option, until_option
 from spamd.errors import InputError
 
 if TYPE_CHECKING:
@@ -95,9 +107,19 @@ def learn(settings: "Settings", label: str, model: str, as_json: bool, **body: A
 @click.command()
 @_body_options
 @_id_option
+@since_option
+@until_option
+@label_option
+@yes_option
 @with_settings()
-def forget(settings: "Settings", model: str, as_json: bool, **body: Any) -> None:
-    """Take back a label, exactly."""
+def forget(settings: "Settings", model: str, yes: bool, as_json: bool, **body: Any) -> None:
+    """Take back one label exactly, or with --since, all those of a bad hour."""
+    label, since, until = (body.pop(name) for name in ("label", "since", "until"))
+    if since is not None and all(part is None for part in body.values()):
+        forget_since(settings, model, label, since, until, yes, as_json)
+        return
+    if (label, since, until) != (None, None, None):
+        raise click.UsageError("Give either one message, or --since with any of --until and --label.")
     message = _message(**body)
     _report(_filter(settings, model).forget(message), settings, model, as_json)
 

@@ -30,16 +30,28 @@ def run(settings: "Settings") -> None:
 @with_settings()
 def status(settings: "Settings", check: bool, as_json: bool) -> None:
     """Show the models, the backlog, the workers, and what needs attention."""
-    from spamd.status import gather
+    from spamd.admin.status import gather
     from spamd.store.database import Database
 
-    found = gather(Database(settings))
+    found = gather(Database(settings), settings.retention)
     if as_json:
         print_json(found)
     else:
-        rows = [("redis", server_of(settings)), ("workers", str(len(found.workers)))]
+        server, retained = found.server, found.streams["messages"]
+        memory = f"{server.used_bytes / 1e6:,.0f} MB" + f" of {server.limit_bytes / 1e6:,.0f} MB" * bool(
+            server.limit_bytes
+        )
+        rows = [
+            ("redis", f"{server_of(settings)}: {server.version}, persistence {server.persistence}"),
+            ("memory", memory),
+            ("workers", str(len(found.workers))),
+            (
+                "retained",
+                f"{retained.entries:,} messages; labelling by id reaches back {_span(retained.oldest_seconds)}",
+            ),
+        ]
         rows += [
-            (name, f"{each.entries:,} waiting" + f", the oldest for {each.oldest_seconds:.1f} s" * bool(each.entries))
+            (name, f"{each.entries:,} waiting" + f", the oldest for {_span(each.oldest_seconds)}" * bool(each.entries))
             for name, each in found.backlog.items()
         ]
         for name, model in found.models.items():
@@ -53,6 +65,13 @@ def status(settings: "Settings", check: bool, as_json: bool) -> None:
         if not found.problems:
             click.secho("All is well.", fg="green")
     sys.exit(check and bool(found.problems))
+
+
+def _span(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
 
 
 @click.command("redis")

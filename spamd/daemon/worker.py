@@ -10,6 +10,7 @@ from collections.abc import Collection
 
 from spamd import limits
 from spamd.daemon.entries import Handler, refusal, request_of
+from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.core import Engine, store_settings
 from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
@@ -24,7 +25,6 @@ _TICK_SECONDS = 1.0
 _FOLLOW_SECONDS = 0.05
 _SETTLED_SECONDS = 3.0
 _PAUSE_SECONDS = 0.2
-_REPORT_SECONDS = 10.0
 
 
 class Worker:
@@ -34,6 +34,7 @@ class Worker:
         self._database = Database(settings)
         self._database.link.pulse = vitals.beat
         self._engine = Engine(self._database)
+        self._housekeeper = Housekeeper(self._engine, settings, name)
         self._handlers = {
             Inbox(streams, stream, name, settings.reclaim_seconds): Handler(self._engine, streams)
             for streams in self._database.partitions
@@ -87,6 +88,8 @@ class Worker:
             with contextlib.suppress(ModelError, InputError):  # this holds up only the entries that need it
                 self._engine.model(name)
         self._vitals.started = True
+        # Before any entry, since a full Redis that refuses the entries may be freed by it.
+        self._keep_house()
 
     def _note(self, error: UnavailableError | ModelError) -> None:
         if isinstance(error, DeniedError | ModelError) and not self._vitals.configured:
@@ -122,8 +125,8 @@ class Worker:
             elif now - (inbox.requested_at or now) > TIMEOUT_SECONDS:
                 raise UnavailableError(f"Redis at {self._database.link.address} does not answer.")
         if now >= self._next_tick:
-            self._keep_house()
             self._next_tick = now + _TICK_SECONDS
+            self._keep_house()
         if now >= self._next_follow:
             self._next_follow = now + _TICK_SECONDS
             with contextlib.suppress(ModelError):
@@ -162,6 +165,7 @@ class Worker:
 
     def _count_lost(self, inbox: Inbox, lost: int) -> None:
         if lost:
+            self._engine.events["lost",] += lost
             log.error("entries were deleted before they were finished", count=lost, stream=inbox.stream)
 
     def _keep_house(self) -> None:
@@ -172,9 +176,8 @@ class Worker:
                 self._count_lost(inbox, lost)
                 if taken:
                     log.info("took over idle entries", count=taken, stream=inbox.stream)
-        with contextlib.suppress(UnavailableError):  # a full Redis refuses this, and work may still go on
-            self._database.report_worker(self._name, {"pid": os.getpid()}, _REPORT_SECONDS)
-            self._database.drop_workers(*self._database.workers()[1])
+        self._housekeeper.report()
+        self._housekeeper.free_memory()
 
     def _leave(self) -> None:
         """Finish what was already delivered to this worker, and leave no trace."""
@@ -184,4 +187,5 @@ class Worker:
             self._handle(inbox, inbox.receive())
             if not inbox.is_feedback:
                 inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
+        self._housekeeper.report()
         self._database.drop_workers(self._name)

@@ -1,6 +1,7 @@
 """The engine: the models of one deployment, ready to classify and learn."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from spamd.engine import scoring
@@ -24,6 +25,8 @@ class Engine:
         """With ``copy``, each model's counts are kept in memory. Without, each batch fetches those it needs."""
         self.database, self._copy = database, copy
         self._learners: dict[str, Learner] = {}
+        self.events = Counter[tuple[str, ...]]()
+        """What happened since the owner last moved these counts to Redis."""
 
     def model(self, name: str, head: str | None = None) -> Model:
         """The model as it is now in Redis."""
@@ -34,6 +37,10 @@ class Engine:
         learner.model.refresh(head)
         self._learners[name] = learner
         return learner.model
+
+    def learner(self, name: str) -> Learner:
+        self.model(name)
+        return self._learners[name]
 
     def follow(self) -> bool:
         """Keep the copies near the head while nothing asks for them. Gives whether any had changed."""

@@ -10,6 +10,9 @@ from spamd.estimators.table import Counts, Table
 from spamd.features.spans import FAMILY, Features, Indices
 from spamd.store.models import Deltas
 
+FIELDS_PER_COMMIT = 15_000
+"""About 15 ms of Redis' time."""
+
 Share = tuple[int, int, int, int]
 """A message's place in the features, a label's number, and what it adds to the plain count and the surprise."""
 
@@ -22,6 +25,10 @@ def deltas(features: Features, labels: int, shares: Sequence[Share]) -> Deltas:
     spelled_by[rows] = np.arange(len(rows))
     changed = [(column, np.flatnonzero(sums), sums) for column, sums in enumerate(table.counts.T)]
     return [(column, features.names(spelled_by[at]), sums[at].tolist()) for column, at, sums in changed if len(at)]
+
+
+def size(changes: Deltas) -> int:
+    return sum(len(names) for _, names, _ in changes)
 
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:

@@ -1,6 +1,6 @@
 """Learn, relabel and forget: each replaces one example, and changes the counts by the difference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,15 +11,15 @@ from spamd.engine.lessons import Lesson
 from spamd.engine.model import Model
 from spamd.engine.receipts import OUT_OF_ORDER, Receipts, Source
 from spamd.errors import InputError
-from spamd.features import tokenizer
+from spamd.features.version import VERSION
 from spamd.store.examples import Example, unpack
 from spamd.store.models import Deltas, Receipt, Replacement, Stored
 
 UNKNOWN = "unknown"
 
 _MOST_EXAMPLES = 500
-_FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
 _EARLIER_LABELS = 8
+_EXPIRED_AT_A_TIME = 5000
 
 
 class Learner:
@@ -45,7 +45,33 @@ class Learner:
                 self._rehearse([each.new.label for each in changes if each.new and not each.old])
             else:
                 receipts = None
+        if model.estimator.settings.max_examples:
+            self.expire()
         return outcomes
+
+    def revise(self, ids: Sequence[bytes], change: Callable[[Example], Example | None]) -> list[Replacement]:
+        """Replace stored examples, or forget those for which ``change`` gives None. A new object is weighed anew."""
+        done, position, ids = list[Replacement](), 0, list(dict.fromkeys(ids))
+        while position < len(ids):
+            self.model.refresh()
+            step = ids[position : position + self._window]
+            pairs = zip(step, self.model.store.examples(step)[0], strict=True)
+            planned = [Replacement(each, old, change(old.example)) for each, old in pairs if old]
+            changes = [each for each in planned if each.old and each.new is not each.old.example]
+            if self._commit(changes):
+                done += changes
+                position += len(step)
+        return done
+
+    def expire(self) -> None:
+        """Subtract the oldest examples of each label that is over the limit."""
+        model = self.model
+        model.refresh()
+        for label, count in zip(model.estimator.labels, model.totals.examples, strict=True):
+            if count > (most := model.estimator.settings.max_examples or count):
+                # One that has just got another label is no longer among the oldest.
+                oldest = model.store.ids_beyond(label, max(most, count - _EXPIRED_AT_A_TIME))
+                self.revise(oldest, lambda example: None if example.label == label else example)  # noqa: B023
 
     def _next_step(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         size, seen = self._window, set()
@@ -85,26 +111,20 @@ class Learner:
         if not added or not model.estimator.weighs:
             return
         before = model.totals.examples[model.estimator.labels.index(added[-1])]
-        ids = rehearsal.due(model, added[-1], before, before + added.count(added[-1]))
-        while ids:
-            model.refresh()
-            step, ids = ids[: self._window], ids[self._window :]
-            pairs = zip(step, model.store.examples(step)[0], strict=True)
-            # If this fails, nothing is lost: the examples keep the weights they have.
-            self._commit([Replacement(each, old, replace(old.example)) for each, old in dict(pairs).items() if old])
+        self.revise(rehearsal.due(model, added[-1], before, before + added.count(added[-1])), replace)
 
     def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:
         """False if the step must be planned again."""
         model, deltas = self.model, self._weigh(replacements) if replacements else []
-        if fields := sum(len(names) for _, names, _ in deltas):
-            fitting = len(replacements) * _FIELDS_PER_COMMIT // fields
+        if fields := counting.size(deltas):
+            fitting = len(replacements) * counting.FIELDS_PER_COMMIT // fields
             self._window = max(1, min(fitting, _MOST_EXAMPLES))
-            if fields > 2 * _FIELDS_PER_COMMIT and len(replacements) > 1:
+            if fields > 2 * counting.FIELDS_PER_COMMIT and len(replacements) > 1:
                 return False
         replacements = [each for each in replacements if not each.old or each.new != each.old.example]
         if not replacements and not receipt:
             return True
-        return model.store.commit(model.state, model.estimator.labels, tokenizer.VERSION, replacements, deltas, receipt)
+        return model.store.commit(model.state, model.estimator.labels, VERSION, replacements, deltas, receipt)
 
     def _weigh(self, replacements: list[Replacement]) -> Deltas:
         """Set the weights of the new examples, and give the change to the counts."""

@@ -8,9 +8,9 @@ from spamd import estimators
 from spamd.errors import InputError, ModelError
 from spamd.estimators.base import Totals
 from spamd.estimators.table import Counts, Table
-from spamd.features import tokenizer
 from spamd.features.columns import column_of
 from spamd.features.spans import Features, keys_of
+from spamd.features.version import VERSION
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.keys import column_names
 from spamd.store.models import Deltas, ModelStore, State
@@ -52,9 +52,9 @@ class Model:
         name = self.store.name
         if not state.stored_settings and name != DEFAULT_MODEL:
             raise unknown_model(name)
-        if state.tokenizer not in (None, tokenizer.VERSION):
+        if state.tokenizer not in (None, VERSION):
             raise OtherTokenizerError(
-                f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {tokenizer.VERSION}. "
+                f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {VERSION}. "
                 "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."
             )
 

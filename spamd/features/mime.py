@@ -25,7 +25,7 @@ _PARAMETER = re.compile(
 )
 _MEDIA_TYPE = re.compile(rb"[\w.+-]{1,60}/[\w.+-]{1,100}")
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
-_BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/=]++[ \t]*+(?:\r?\n|\Z))*+")
+_BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
 _NOT_BASE64 = bytes(set(range(256)) - set(binascii.b2a_base64(bytes(range(256)) * 3)) | set(b"\n"))
 # Charsets of mail that the web's Encoding Standard leaves out, or reads as something narrower.
 _CODECS = {
@@ -165,7 +165,7 @@ def _next_delimiter(raw: bytes, start: int, delimiters: set[bytes]) -> tuple[int
         line, newline, _ = raw[at : at + 256].partition(b"\n")
         name = line.rstrip()
         if name in delimiters or (name.endswith(b"--") and name[:-2] in delimiters):
-            return max(at - 1, start), at + len(line) + len(newline)
+            return max(at - 1 - raw.endswith(b"\r\n", 0, at), start), at + len(line) + len(newline)
     return len(raw), len(raw)
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import unicodedata2
 
 from spamd.compiled import compiled
 from spamd.features import disguise
@@ -12,9 +11,6 @@ from spamd.features.columns import column_values
 from spamd.features.document import Document
 from spamd.features.spans import Codes, Families, Features, Indices, distinct
 from spamd.features.tokens import CAPITALS, CHARACTERS, DIGITS, DISGUISES, FIRST_TOKEN, cut
-
-VERSION = f"1/{unicodedata2.unidata_version}"
-"""Raise the first number with any change to the features: stored counts are then rebuilt."""
 
 # Pairs are most of all features. Counting them by surprise alone stores only those that taught something.
 FAMILIES = Families(

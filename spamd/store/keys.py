@@ -14,6 +14,7 @@ class Keys:
         self.prefix = prefix
         self.models = f"{prefix}:models"
         self.workers = f"{prefix}:workers"
+        self.stats = f"{prefix}:stats"
 
 
 class StreamKeys:

@@ -1,7 +1,7 @@
 """One model in Redis: its settings, counts, examples and change log."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,7 +24,8 @@ _FETCH_SLICE = 5000
 
 
 class LockedError(UnavailableError):
-    """The model is held still for a moment, by a rebuild, import, export or check."""
+    def __init__(self, model: str) -> None:
+        super().__init__(f"The model {model!r} is being rebuilt, imported, exported or checked. Try again soon.")
 
 
 class State:
@@ -39,6 +40,7 @@ class State:
             )
         self.head: str = fields.get("head", "")
         self.tokenizer: str | None = fields.get("tokenizer")
+        self.locked_until = int(fields.get("locked_until", 0))
         self.stored_settings: str = fields.get("settings", "")
 
     @property
@@ -134,7 +136,27 @@ class ModelStore:
             [("ZRANGE", self.keys.order(each), -1, -1, "WITHSCORES") for each in labels if each != label]
         )
         since = max((int(float(found[1])) for found in newest if found), default=0)
-        return int(self.link.call("ZCOUNT", self.keys.order(label), f"({since}", "+inf"))
+        return self.count_since(label, since + 1)
+
+    def count_since(self, label: str, since: int = 0) -> int:
+        return int(self.link.call("ZCOUNT", self.keys.order(label), since, "+inf"))
+
+    def ids_between(self, label: str, since: int, until: int, page: int) -> Iterator[list[bytes]]:
+        """In pages, the newest first."""
+        key, passed = self.keys.order(label), 0
+        while flat := self.link.call(
+            "ZRANGE", key, until, since, "BYSCORE", "REV", "LIMIT", passed, page, "WITHSCORES"
+        ):
+            yield flat[::2]
+            last = int(float(flat[-1]))
+            until, passed = last, passed * (last == until) + flat[1::2].count(flat[-1])
+
+    def ids_beyond(self, label: str, newest: int) -> list[bytes]:
+        """The ids of all but the newest examples."""
+        return list(self.link.call("ZRANGE", self.keys.order(label), 0, -newest - 1))
+
+    def fields(self, column: str) -> int:
+        return int(self.link.call("HLEN", self.keys.column(column)))
 
     def applied(self, stream: str) -> tuple[str, dict[str, str]]:
         entry, outcomes = self.link.call("HMGET", self.keys.applied, stream, f"{stream}:outcomes")
@@ -175,7 +197,7 @@ class ModelStore:
         script = scripts.COMMIT if any(each.new for each in replacements) else scripts.COMMIT_FREEING
         answer = self.link.call(*script(keys, msgspec.json.encode(given), msgspec.msgpack.encode(deltas), *rows))
         if answer == b"locked":
-            raise LockedError(f"The model {self.name!r} is being rebuilt, imported, exported or checked.")
+            raise LockedError(self.name)
         return bool(answer == b"done")
 
 

@@ -5,12 +5,14 @@ import hashlib
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -99,13 +101,14 @@ class PrivateRedis:
 
 @contextmanager
 def throwaway() -> Iterator[PrivateRedis]:
-    with tempfile.TemporaryDirectory(prefix="spamd-") as folder:
-        server = PrivateRedis(Path(folder), durable=False)
+    """For commands. Being told to end, or losing the terminal, still stops the server."""
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, number, signal.signal(number, lambda number, _: sys.exit(128 + number)))
+        server = PrivateRedis(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spamd-"))), durable=False)
+        stack.callback(server.stop)
         server.start()
-        try:
-            yield server
-        finally:
-            server.stop()
+        yield server
 
 
 def _make_private(folder: Path) -> None:

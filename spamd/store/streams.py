@@ -33,14 +33,26 @@ class Settlement(NamedTuple):
 
 
 class Backlog(msgspec.Struct):
-    """The entries of an input stream that are not finished."""
+    """The entries that a consumer group has not finished."""
 
     entries: int = 0
     oldest_seconds: float = 0.0
 
+
+class Survey(msgspec.Struct):
+    """All the entries of a stream."""
+
+    entries: int
+    oldest_seconds: float
+    groups: dict[str, Backlog]
+
     @classmethod
-    def total(cls, parts: Sequence["Backlog"]) -> "Backlog":
-        return cls(sum(part.entries for part in parts), max(part.oldest_seconds for part in parts))
+    def total(cls, parts: Sequence["Survey"]) -> "Survey":
+        groups: dict[str, Backlog] = {}
+        for name, own in chain.from_iterable(part.groups.items() for part in parts):
+            others = groups.get(name, Backlog())
+            groups[name] = Backlog(own.entries + others.entries, max(own.oldest_seconds, others.oldest_seconds))
+        return cls(sum(part.entries for part in parts), max(part.oldest_seconds for part in parts), groups)
 
 
 def entry_order(entry: str | bytes) -> tuple[int, int]:
@@ -71,9 +83,15 @@ class Streams:
     def last_entry(self, stream: str) -> bytes:
         return bytes(as_dict(self.link.call("XINFO", "STREAM", stream))[b"last-generated-id"])
 
-    def backlog(self, stream: str, now: float) -> Backlog:
-        entries, oldest = self.link.call(*scripts.BACKLOG([stream]))
-        return Backlog(entries, round(max(now - entry_order(oldest)[0] / 1000, 0), 3) if oldest else 0.0)
+    def survey(self, stream: str, now: float, *, is_input: bool) -> Survey:
+        def age(entry: bytes | None) -> float:
+            return round(max(now - entry_order(entry)[0] / 1000, 0), 3) if entry else 0.0
+
+        length, oldest, found = self.link.call(*scripts.SURVEY([stream]))
+        groups = {name.decode(errors="replace"): Backlog(entries, age(first)) for name, entries, first in found}
+        if is_input:
+            groups.setdefault(GROUP, Backlog(length, age(oldest)))  # before the first worker, all of it waits
+        return Survey(length, age(oldest), groups)
 
     def publish(self, columns: Sequence[Sequence[Argument]], extras: Mapping[int, Extra]) -> list[int]:
         """Columns: entry, id, model, label, score, probability, unsure. Gives the rows that came too late."""

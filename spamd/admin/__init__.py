@@ -1,0 +1,1 @@
+"""The operator's tools: status, examples, recounting, export and import."""

@@ -1,0 +1,141 @@
+"""The export file: JSON Lines, with a checksum. The operations page of the manual describes it."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import IO, Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from spamd import limits
+from spamd.admin import recount
+from spamd.errors import InputError
+from spamd.estimators.adaptive import FULL_SURPRISE
+from spamd.features.document import Document, checked_values, id_bytes
+from spamd.settings import ModelSettings, is_model_name
+from spamd.store.database import Database
+from spamd.store.examples import Example, pack
+from spamd.store.hold import Hold
+
+FORMAT = 1
+_LONGEST_LINE = 2**21
+_PAGE = 500
+
+Time = Annotated[int, Meta(ge=0, lt=2**53)]
+Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
+
+
+class _Model(Struct, forbid_unknown_fields=True):
+    model: str
+    settings: ModelSettings
+
+
+class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    label: str
+    weight: Annotated[int, Meta(ge=0, le=FULL_SURPRISE)]
+    time: Time
+    content: str
+    current_at: Annotated[int, Meta(ge=-1, lt=2**53)]
+    earlier: list[tuple[str, Time]] = []
+    text: Text = ""
+    subject: Text = ""
+    envelope: Text = ""
+    features: dict[str, str] = {}
+
+
+def export(database: Database, names: Sequence[str], out: IO[bytes]) -> dict[str, int]:
+    """Write each model as it was at one moment. Gives how many examples each had."""
+    digest, counts = hashlib.sha256(), dict.fromkeys(names, 0)
+
+    def write(*records: object) -> None:
+        lines = "".join([json.dumps(record) + "\n" for record in records]).encode()
+        digest.update(lines)
+        out.write(lines)
+
+    write({"spamd_export": FORMAT})
+    for name in names:
+        with Hold(database.model(name)) as hold:
+            write(msgspec.to_builtins(_Model(name, hold.state.settings)))
+            for page in hold.examples():
+                write(*(_record(identity, example) for identity, example in page))
+                counts[name] += len(page)
+    write({"sha256": digest.hexdigest()})
+    return counts
+
+
+def verify(source: IO[bytes]) -> dict[str, int]:
+    """Read the whole file, and give how many examples each of its models has."""
+    counts: dict[str, int] = {}
+    for model, example in _read(source):
+        counts[model.model] = counts.get(model.model, 0) + bool(example)
+    return counts
+
+
+def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None:
+    """Replace these models with those of a file that was verified."""
+    for model, rows in groupby(_read(source), lambda row: row[0]):
+        if model.model in names:
+            examples = (example for _, example in rows if example)
+            with Hold(database.model(model.model), model.settings.labels) as hold:
+                recount.replace(hold, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
+            database.list_model(model.model)
+
+
+def _record(identity: bytes, example: Example) -> dict[str, Any]:
+    fields = example.label, example.weight, example.time, example.content, example.current_at, example.earlier
+    record = _Example(*fields, *msgspec.structs.astuple(example.document))
+    return {"id": identity.decode(errors="surrogateescape"), **msgspec.to_builtins(record)}
+
+
+def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | None]]:
+    """Each model by itself, and then with each of its examples."""
+    digest, model, number = hashlib.sha256(), None, 0
+    names: set[str] = set()
+    ids: set[bytes] = set()
+    try:
+        for number, line in enumerate(iter(lambda: source.readline(_LONGEST_LINE), b""), 1):
+            record = json.loads(line)
+            if not isinstance(record, dict):
+                raise ValueError("it is not a JSON object")
+            if number == 1:
+                _check_format(record.get("spamd_export"))
+            elif "sha256" in record:
+                if record["sha256"] != digest.hexdigest() or source.read(100).strip():
+                    raise ValueError("the checksum does not match")
+                return
+            elif model is None or "model" in record:
+                model, ids = msgspec.convert(record, _Model), set()
+                if model.model in names or not is_model_name(model.model):
+                    raise ValueError("the model's name is not valid, or comes twice")
+                names.add(model.model)
+                yield model, None
+            else:
+                yield model, _example(record, model.settings, ids)
+            digest.update(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n") + b"\n")
+        raise ValueError("it ends before its checksum")
+    except (ValueError, RecursionError, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"The export cannot be used. At line {max(number, 1):,}: {error}.") from None
+
+
+def _check_format(version: object) -> None:
+    if version is None:
+        raise ValueError("it was not written by `spamd export`")
+    if version != FORMAT:
+        raise ValueError(f"it has format {version!r:.20}, and this spamd reads format {FORMAT}; upgrade spamd")
+
+
+def _example(record: dict[str, Any], settings: ModelSettings, ids: set[bytes]) -> tuple[bytes, Example]:
+    name = record.pop("id", None)
+    if not isinstance(name, str) or (identity := id_bytes(name)) in ids:
+        raise ValueError("the id is missing, or comes twice")
+    ids.add(identity)
+    found = msgspec.convert(record, _Example)
+    if found.label not in settings.labels:
+        raise ValueError("the label is not one of the model's")
+    packed = pack(Document(found.text, found.subject, found.envelope, checked_values(found.features)))
+    example = Example(found.label, found.weight, found.time, found.content, packed, found.current_at, found.earlier)
+    msgspec.msgpack.encode(example)  # fails on what could not be stored
+    return identity, example

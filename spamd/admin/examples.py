@@ -1,0 +1,54 @@
+"""Finding examples by label, time and text, and undoing labels."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from spamd.engine.learning import Learner
+from spamd.store.examples import Example
+from spamd.store.models import ModelStore
+
+_PAGE = 200
+
+
+class Selection(NamedTuple):
+    labels: Sequence[str]
+    since: int = 0
+    until: int = 2**53
+    """Both in microseconds."""
+    search: str = ""
+
+    def has(self, example: Example) -> bool:
+        if example.label not in self.labels or not self.since <= example.time <= self.until:
+            return False
+        if not self.search:
+            return True
+        document = example.document
+        texts = document.text, document.subject, document.envelope, *document.features.values()
+        return any(self.search.casefold() in text.casefold() for text in texts)
+
+
+def newest_first(store: ModelStore, selection: Selection) -> Iterator[tuple[bytes, Example]]:
+    def of_label(label: str) -> Iterator[tuple[bytes, Example]]:
+        for ids in store.ids_between(label, selection.since, selection.until, _PAGE):
+            pairs = zip(ids, store.examples(ids)[0], strict=True)
+            yield from ((each, found.example) for each, found in pairs if found and selection.has(found.example))
+
+    return heapq.merge(*map(of_label, selection.labels), key=lambda pair: -pair[1].time)
+
+
+def undo(learner: Learner, ids: Sequence[bytes], selection: Selection) -> Counter[str]:
+    """Take back the selected labels. An example that had another label before then gets that one back."""
+    labels = learner.model.estimator.labels
+
+    def before(example: Example) -> Example | None:
+        if not selection.has(example):
+            return example
+        if kept := [(label, time) for label, time in example.earlier if time < selection.since and label in labels]:
+            return replace(example, label=kept[-1][0], time=kept[-1][1], earlier=kept[:-1])
+        return None
+
+    return Counter("restored" if change.new else "forgotten" for change in learner.revise(ids, before))

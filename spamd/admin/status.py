@@ -1,0 +1,113 @@
+"""How a deployment is doing, and what is wrong or missing, in words."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from spamd.errors import ModelError
+from spamd.features.version import VERSION
+from spamd.settings import Retention
+from spamd.store import server, stats
+from spamd.store.database import Database
+from spamd.store.keys import GROUP, column_names
+from spamd.store.retention import rules
+from spamd.store.streams import Backlog, Survey
+
+_FEW_EXAMPLES = 20
+_SLOW_SECONDS = 60
+_BEHIND_SECONDS = 3600
+
+
+class ModelStatus(Struct):
+    estimator: str
+    examples: dict[str, int]
+    counts: int
+    """How many counts are stored."""
+
+
+class Status(Struct):
+    redis: str
+    server: server.Server
+    workers: list[str]
+    backlog: dict[str, Backlog]
+    streams: dict[str, Survey]
+    """``streams["messages"].oldest_seconds`` is how far back labelling by id reaches."""
+    rejects: int
+    lost: int
+    """Entries that someone deleted while they were pending."""
+    models: dict[str, ModelStatus]
+    problems: list[str]
+
+
+def gather(database: Database, retention: Retention) -> Status:
+    now, workers = database.now(), list(database.workers()[0])
+    surveys: dict[str, list[Survey]] = {}
+    for partition in database.partitions:
+        for name, rule in rules(partition, retention).items():
+            surveys.setdefault(name, []).append(partition.survey(rule.stream, now, is_input=rule.is_input))
+    streams = {name: Survey.total(parts) for name, parts in surveys.items()}
+    backlog = {name: streams[name].groups.get(GROUP, Backlog()) for name in ("messages", "feedback")}
+    lost = int(sum(count for (name, *_), count in stats.totals(database).items() if name == "lost"))
+    described, rejects = server.describe(database.link), streams["rejects"].entries
+    status = Status(database.link.address, described, workers, backlog, streams, rejects, lost, {}, [])
+    status.problems += _stream_problems(status, retention)
+    for name in database.model_names():
+        status.problems += _add_model(status, database, name)
+    status.problems += _server_problems(described)
+    return status
+
+
+def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
+    if not status.workers:
+        yield "No worker is running, so the streams are not read. Start `spamd run`."
+    for name, survey in status.streams.items():
+        for group, behind in survey.groups.items():
+            waited = f"{behind.entries:,} entries, the oldest for {behind.oldest_seconds:,.0f} s"
+            if group == GROUP and name in status.backlog:
+                if status.workers and behind.oldest_seconds > _SLOW_SECONDS:
+                    yield f"The workers are behind on {name}: {waited}. See their log, or add workers."
+            elif behind.oldest_seconds > min(_BEHIND_SECONDS, getattr(retention, f"{name}_days") * 86400) or (
+                name == "verdicts" and behind.entries > retention.verdicts_entries
+            ):
+                yield f"The group {group!r} keeps {name} from being trimmed: {waited}. Read them, or XGROUP DESTROY it."
+    if status.rejects:
+        yield f"{status.rejects:,} entries were rejected. `spamd rejects` shows why, and resends or deletes them."
+    if status.lost:
+        yield f"{status.lost:,} entries were deleted before they were finished. Let only spamd trim its streams."
+
+
+def _server_problems(found: server.Server) -> Iterator[str]:
+    if found.persistence == "none":
+        yield "Redis saves nothing to disk, so a restart loses the models. Set `appendonly yes`."
+    elif found.persistence == "snapshots":
+        yield "Redis saves only snapshots, so a crash loses what came after the last one. Set `appendonly yes`."
+    if found.eviction.startswith("allkeys"):
+        yield f"Redis' policy {found.eviction} can delete the models. Set `maxmemory-policy noeviction`."
+    if found.limit_bytes and found.used_bytes > 0.9 * found.limit_bytes:
+        yield "Redis is nearly full, and work stops when it is. Raise `maxmemory`, or shorten the retention."
+
+
+def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
+    store = database.model(name)
+    try:
+        state = store.state()
+    except ModelError as error:
+        yield str(error)
+        return
+    labels = state.settings.labels
+    examples = {label: state.examples.get(label, 0) for label in labels}
+    status.models[name] = ModelStatus(state.settings.estimator, examples, sum(map(store.fields, column_names(labels))))
+    if state.tokenizer not in (None, VERSION):
+        yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
+    if missing := [label for label, count in examples.items() if not count]:
+        yield (
+            f"The model {name} has no example of {' or '.join(missing)}, so every verdict is unsure. "
+            "Teach it with `spamd train` or `spamd learn`."
+        )
+    elif state.settings.estimator == "adaptive":
+        for label, count in examples.items():
+            if count < max(_FEW_EXAMPLES, max(examples.values()) // 100):
+                yield (
+                    f"The model {name} has only {count} {label} example{'s' * (count > 1)}, so many verdicts are "
+                    f"unsure. Label more {label} messages."
+                )

@@ -1,0 +1,165 @@
+"""Commands about whole models."""
+
+import contextlib
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
+
+import click
+
+from spamd.cli.common import (
+    confirm,
+    json_option,
+    known_models,
+    model_option,
+    print_json,
+    server_of,
+    with_settings,
+    yes_option,
+)
+from spamd.errors import InputError, SpamdError
+
+if TYPE_CHECKING:
+    from spamd.settings import Settings
+
+_models_option = click.option(
+    "--model", "models", multiple=True, metavar="NAME", help="Only this model; may be repeated."
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@_models_option
+@with_settings()
+def export(settings: "Settings", file: Path, models: tuple[str, ...]) -> None:
+    """Write the models' settings and examples to FILE (gzipped if it ends in .gz; - for standard output)."""
+    from spamd.admin import backup
+    from spamd.store.database import Database
+
+    database = Database(settings)
+    with _written_whole(file) as out:
+        counts = backup.export(database, known_models(database, models), out)
+    click.echo(f"Exported {_described(counts)} from {server_of(settings)}", err=True)
+
+
+@click.command("import")
+@click.argument("file", type=click.File("rb"))
+@_models_option
+@yes_option
+@json_option
+@with_settings()
+def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes: bool, as_json: bool) -> None:
+    """Replace models with those in an exported FILE (- for standard input)."""
+    from spamd.admin import backup
+    from spamd.store.database import Database
+
+    # A copy of our own, so that the file that was verified is the file that is read.
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        source = cast("IO[bytes]", gzip.GzipFile(fileobj=copy, mode="rb")) if copy.read(2) == b"\x1f\x8b" else copy
+        copy.seek(0)
+        counts, database = backup.verify(source), Database(settings)
+        if missing := [name for name in models if name not in counts]:
+            raise InputError(f"The file has no model {missing[0]!r}. It has {', '.join(counts)}.")
+        counts = {name: counts[name] for name in models or counts}
+        if lost := {name: n for name in counts if (n := sum(database.model(name).state().examples.values()))}:
+            confirm(f"Replace {_described(lost)} on {server_of(settings)}?", yes)
+        source.seek(0)
+        backup.restore(database, list(counts), source)
+    _report("imported", counts, settings, as_json)
+
+
+@click.command()
+@_models_option
+@json_option
+@with_settings()
+def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
+    """Count the examples again, and swap the result in whole."""
+    from spamd.admin import recount
+    from spamd.store.database import Database
+
+    database = Database(settings)
+    _report(
+        "rebuilt",
+        {name: recount.rebuild(database.model(name)) for name in known_models(database, models)},
+        settings,
+        as_json,
+    )
+
+
+@click.command()
+@_models_option
+@json_option
+@with_settings()
+def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
+    """Check that the counts equal the sum of the examples. Exits with 1 if not."""
+    from spamd.admin import recount
+    from spamd.store.database import Database
+
+    database = Database(settings)
+    faults = {name: recount.check(database.model(name)) for name in known_models(database, models)}
+    if as_json:
+        print_json({"ok": not any(faults.values()), "faults": faults})
+    else:
+        for name, found in faults.items():
+            click.echo(f"{name}: " + (" ".join([*found, "`spamd rebuild` mends this."]) if found else "exact"))
+    sys.exit(any(faults.values()))
+
+
+@click.command()
+@model_option
+@yes_option
+@json_option
+@with_settings()
+def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
+    """Delete all examples and counts of one model."""
+    from spamd.admin import recount
+    from spamd.store.database import Database
+
+    database = Database(settings)
+    store = database.model(*known_models(database, [model]))
+    counts = {model: sum(store.state().examples.values())}
+    confirm(f"Delete {_described(counts)} on {server_of(settings)}? Only an export can bring them back.", yes)
+    recount.reset(store)
+    _report("deleted", counts, settings, as_json)
+
+
+def _described(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} examples of {name}" for name, count in counts.items())
+
+
+def _report(verb: str, counts: dict[str, int], settings: "Settings", as_json: bool) -> None:
+    if as_json:
+        print_json({verb: counts, "redis": server_of(settings)})
+    else:
+        click.echo(f"{verb.capitalize()} {_described(counts)} on {server_of(settings)}")
+
+
+@contextlib.contextmanager
+def _written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that replaces an earlier one only when it is complete."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        return
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file. To write to a pipe or a device, give - and redirect.")
+        with tempfile.TemporaryDirectory(dir=(target := path.resolve()).parent) as folder:
+            with open(os.open(draft := Path(folder, path.name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                packing = gzip.GzipFile(fileobj=file, mode="wb", compresslevel=3) if path.suffix == ".gz" else None
+                with packing or contextlib.nullcontext(file) as out:
+                    yield cast("IO[bytes]", out)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise SpamdError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+COMMANDS = (export, import_, rebuild, check, reset)

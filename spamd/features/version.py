@@ -1,0 +1,6 @@
+"""The tokenizer's version, apart from it so that reading it loads no compiler."""
+
+import unicodedata2
+
+VERSION = f"1/{unicodedata2.unidata_version}"
+"""Raise the first number with any change to the features: stored counts are then rebuilt."""

@@ -1,0 +1,49 @@
+"""Reading the rejects, and sending them again."""
+
+import heapq
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from spamd.store import scripts
+from spamd.store.database import Database
+from spamd.store.link import as_dict
+from spamd.store.streams import Streams, entry_order
+
+
+class Reject(Struct):
+    reject: str
+    """Its own entry id in the rejects stream."""
+    time: float
+    stream: str
+    entry: str
+    id: str
+    error: str
+    original: dict[str, str]
+    """The start of each original field."""
+
+
+def newest_first(database: Database) -> Iterator[tuple[Streams, Reject]]:
+    return heapq.merge(*map(_read, database.partitions), key=lambda pair: -pair[1].time)
+
+
+def resend(streams: Streams, reject: Reject) -> bool:
+    keys = [streams.keys.rejects, streams.keys.messages, streams.keys.feedback]
+    return bool(streams.link.call(*scripts.RESEND(keys, reject.reject)))
+
+
+def delete(streams: Streams, reject: Reject) -> bool:
+    return bool(streams.link.call("XDEL", streams.keys.rejects, reject.reject))
+
+
+def _read(streams: Streams) -> Iterator[tuple[Streams, Reject]]:
+    before = f"{2**63}-0"
+    while page := streams.link.call(*scripts.REJECTS([streams.keys.rejects], before, 100)):
+        for entry, flat in page:
+            before = entry.decode()
+            fields = {
+                name.decode(errors="replace"): value.decode(errors="replace") for name, value in as_dict(flat).items()
+            }
+            stream, source, identity, error = (fields.pop(name, "") for name in ("stream", "entry", "id", "error"))
+            original = {name.removeprefix("original."): value for name, value in fields.items()}
+            yield streams, Reject(before, entry_order(entry)[0] / 1000, stream, source, identity, error, original)
