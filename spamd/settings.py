@@ -1,6 +1,7 @@
 """Settings: flags, then ``SPAMD_*`` variables, then a TOML file, then these defaults."""
 
 import difflib
+import ipaddress
 import os
 import re
 import tomllib
@@ -70,6 +71,23 @@ class Retention(Section, frozen=True):
     rejects_mb: Positive = 1000
 
 
+class Spamc(Section, frozen=True):
+    listen: str | None = None
+    networks: tuple[str, ...] = ()
+    allow_tell: bool = False
+    model: str = DEFAULT_MODEL
+
+    def __post_init__(self) -> None:
+        for network in self.networks:
+            ipaddress.ip_network(network, strict=False)
+
+
+class Http(Section, frozen=True):
+    listen: str | None = None
+    token: str | None = None
+    token_file: str | None = None
+
+
 class Settings(Section, frozen=True):
     redis_url: str | None = None
     private_redis: bool = True
@@ -79,6 +97,10 @@ class Settings(Section, frozen=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     models: dict[str, ModelSettings] = field(default_factory=dict)
     retention: Retention = Retention()
+    spamc: Spamc = Spamc()
+    http: Http = Http()
+    max_connections: Count = 400
+    client_seconds: Positive = 30
 
     def __post_init__(self) -> None:
         if not _PREFIX.fullmatch(self.prefix):

@@ -1,6 +1,7 @@
 import os
 from contextlib import ExitStack
 
+import httpx
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck
@@ -70,6 +71,31 @@ def start(server, stack, tmp_path):
 
     yield start
     stack.close()
+
+
+@pytest.fixture
+def listening(start, stack):
+    """Starts a daemon with both listeners, and gives it with an HTTP client that has the token."""
+
+    def listening(config="", *options, **more):
+        daemon = start(
+            config,
+            "--spamc",
+            "127.0.0.1:0",
+            "--http",
+            "127.0.0.1:0",
+            *options,
+            env={"SPAMD_HTTP_TOKEN": "t0ken"},
+            **more,
+        )
+        daemon.spamc_port, daemon.http_port = (record["address"][1] for record in daemon.logged("listening"))
+        daemon.url = f"http://127.0.0.1:{daemon.http_port}"
+        daemon.http = stack.enter_context(
+            httpx.Client(base_url=daemon.url, headers={"authorization": "Bearer t0ken"}, timeout=60, trust_env=False)
+        )
+        return daemon
+
+    return listening
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The ways to reach Redis."""
 
+import re
 import stat
 import subprocess
 import tempfile
@@ -9,9 +10,10 @@ import psutil
 import pytest
 
 import spamd
+from spamd import sample
 from spamd.store.link import without_secrets
 from spamd.store.private import PrivateRedis, state_folder
-from tests.rig import Daemon, Server, free_port, program
+from tests.rig import FEEDBACK, ROOT, VERDICTS, Daemon, Server, free_port, program, wait_for
 
 
 def round_trip(url, tmp_path):
@@ -97,3 +99,35 @@ def test_an_address_is_shown_without_secrets(url, shown):
 
 def test_url_options_cannot_change_how_replies_are_read(server, cli):
     assert "default" in cli("status", url=f"{server.url}?protocol=3&decode_responses=True").output
+
+
+def test_the_manuals_least_acl_is_enough(tmp_path, listening, cli):
+    with Server(tmp_path) as own:
+        own.client.execute_command(
+            *re.search("^ACL SETUSER.*", (ROOT / "docs/operations.md").read_text(), re.M)[0].split()
+        )
+        url = f"redis://spamd:PASSWORD@127.0.0.1:{own.port}"
+        daemon = listening("[retention]\nverdicts_entries = 1\nmessages_mb = 0.001", url=url)
+        with spamd.Client(url) as client:
+            client.learn_many(
+                sorted(sample.examples() + [(f"n {n}", "spam") for n in range(70)], key=lambda pair: pair[1])
+            )
+            client.classify_many([spamd.Message("a", id="a"), "b"])
+        daemon.http.post("/v1/classify", json={"text": "c", "id": "c"})
+        own.ask(FEEDBACK, id="unknown", label="spam")
+        export = cli("export", "-", url=url).stdout_bytes
+        for command in (
+            "status",
+            "top",
+            "examples",
+            "rejects --resend",
+            "forget --since 1h -y",
+            "import - -y",
+            "rebuild",
+            "check",
+            "reset -y",
+        ):
+            cli(*command.split(), url=url, input=export)
+        wait_for(lambda: own.client.xlen(VERDICTS) == 1 and not own.client.exists("spamd:ids"))
+        daemon.stop()
+        assert {each["object"] for each in own.client.acl_log(100)} <= {"client|setinfo", "client"}

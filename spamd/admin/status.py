@@ -66,9 +66,9 @@ def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
             if group == GROUP and name in status.backlog:
                 if status.workers and behind.oldest_seconds > _SLOW_SECONDS:
                     yield f"The workers are behind on {name}: {waited}. See their log, or add workers."
-            elif behind.oldest_seconds > min(_BEHIND_SECONDS, getattr(retention, f"{name}_days") * 86400) or (
-                name == "verdicts" and behind.entries > retention.verdicts_entries
-            ):
+            elif behind.oldest_seconds > min(
+                _BEHIND_SECONDS, getattr(retention, f"{name}_days", retention.messages_days) * 86400
+            ) or (name == "verdicts" and behind.entries > retention.verdicts_entries):
                 yield f"The group {group!r} keeps {name} from being trimmed: {waited}. Read them, or XGROUP DESTROY it."
     if status.rejects:
         yield f"{status.rejects:,} entries were rejected. `spamd rejects` shows why, and resends or deletes them."

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Iterable
-from typing import cast
 
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.core import Engine, store_settings
@@ -63,10 +62,10 @@ class Filter(Interface):
             for outcome in self._learn(batch):
                 if isinstance(outcome, InputError):
                     raise outcome
-                outcomes.append(cast("Outcome", outcome))
+                outcomes.append(outcome)
         return outcomes
 
-    def _learn(self, lessons: list[Lesson]) -> list[str | InputError]:
+    def _learn(self, lessons: list[Lesson]) -> list[Outcome | InputError]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:

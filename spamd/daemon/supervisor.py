@@ -50,9 +50,9 @@ class Supervisor:
         self._settings = settings
         self._deaths_by_entry = Counter[bytes]()
         self._stopping = False
-        run = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self._run = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         workers = settings.workers or min(_cores(), _DEFAULT_WORKERS)
-        self._slots = [Slot(f"{run}-{number}", self._work) for number in range(1, workers + 1)]
+        self._slots = [Slot(f"{self._run}-{number}", self._work) for number in range(1, workers + 1)]
 
     def run(self) -> int:
         """Serve until SIGTERM or SIGINT, and give the exit code."""
@@ -61,6 +61,8 @@ class Supervisor:
         database = Database(self._settings)
         connect = {"connect": database.private.cli_line} if database.private else {}
         log.info("starting", redis=database.link.address, workers=len(self._slots), **connect)
+        if self._settings.spamc.listen or self._settings.http.listen:
+            self._add_listeners()
         warm_up()
         try:
             return self._supervise()
@@ -68,6 +70,16 @@ class Supervisor:
             _notify("STOPPING=1")
             self._stop_children()
             log.info("stopped")
+
+    def _add_listeners(self) -> None:
+        from spamd.listeners.serve import Doors, serve  # only a daemon that listens pays for the web libraries
+
+        doors = Doors.open(self._settings)
+
+        def listen(slot: Slot) -> None:
+            serve(self._settings, doors, slot.vitals.beat, lambda: setattr(slot.vitals, "started", True))
+
+        self._slots += [Slot(f"{self._run}-listener-{number}", listen) for number in range(1, len(self._slots) + 1)]
 
     def _supervise(self) -> int:
         ready, next_tick = False, 0.0

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection
 
 from spamd import limits
-from spamd.daemon.entries import Handler, refusal, request_of
+from spamd.daemon.entries import Handler
 from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.core import Engine, store_settings
@@ -18,7 +18,7 @@ from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
 from spamd.store.inbox import Batch, Inbox
-from spamd.store.link import TIMEOUT_SECONDS, DeniedError, MissingGroupError, as_dict
+from spamd.store.link import TIMEOUT_SECONDS, DeniedError, MissingGroupError
 from spamd.store.models import LockedError
 
 _TICK_SECONDS = 1.0
@@ -146,7 +146,7 @@ class Worker:
         for entry in entries if self._condemned else ():
             if b"%s %s" % (inbox.stream.encode(), entry[0]) in self._condemned:
                 error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")
-                handler.settle(inbox.stream, [refusal(request_of(entry, as_dict(entry[1])), error)])
+                handler.reject(inbox.stream, entry, error)
                 inbox.more = True
                 return
         if len(entries) == 1:

@@ -3,16 +3,17 @@
 import contextlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 from spamd.engine import scoring
-from spamd.engine.fields import message_of
+from spamd.engine.fields import retained_body
 from spamd.engine.learning import Learner, as_error
-from spamd.engine.lessons import Body, Lesson
+from spamd.engine.lessons import Lesson
 from spamd.engine.model import Model, unknown_model
 from spamd.engine.receipts import Source
 from spamd.errors import InputError, SettingsError
 from spamd.features.document import Document
-from spamd.results import Verdict
+from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, ModelSettings, is_model_name
 from spamd.store.database import Database
 from spamd.store.models import State
@@ -33,7 +34,7 @@ class Engine:
         if not (learner := self._learners.get(name)):
             if not is_model_name(name):
                 raise unknown_model(name)
-            learner = Learner(Model(self.database.model(name), copy=self._copy))
+            learner = Learner(Model(self.database.model(name), copy=self._copy), self.events)
         learner.model.refresh(head)
         self._learners[name] = learner
         return learner.model
@@ -59,21 +60,23 @@ class Engine:
         model.estimator.check(documents)
         return scoring.classify(model, documents, explain)
 
-    def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[str | InputError]:
+    def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[Outcome | InputError]:
         """Each lesson's outcome. An id that is nowhere to be found is an error in its place."""
         settings = self.model(name).estimator.settings
         for label in {lesson.label for lesson in lessons if lesson.label is not None}:
             settings.label(label)
         self._find_bodies(name, [lesson for lesson in lessons if lesson.label is not None and lesson.body is None])
-        return [as_error(outcome) or outcome for outcome in self._learners[name].learn(lessons, source)]
+        return [
+            as_error(outcome) or cast("Outcome", outcome) for outcome in self._learners[name].learn(lessons, source)
+        ]
 
     def _find_bodies(self, name: str, lessons: list[Lesson]) -> None:
-        for streams in self.database.partitions:
-            if own := [lesson for lesson in lessons if self.database.streams_for(lesson.id) is streams]:
-                found = streams.find(name, [(lesson.id, lesson.sent) for lesson in own])
-                for lesson, message in zip(own, found, strict=True):
+        for streams, places in self.database.by_partition([lesson.id for lesson in lessons]):
+            own = [lessons[place] for place in places]
+            for place, found in streams.find(name, [(lesson.id, lesson.sent) for lesson in own]):
+                if found.time >= (own[place].retained or (0,))[0]:
                     with contextlib.suppress(InputError):  # a rejected message has no body to learn
-                        lesson.retained = (message[0], Body.of(message_of(message[1]))) if message else None
+                        own[place].retained = found.time, retained_body(found)
 
 
 def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:

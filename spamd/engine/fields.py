@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from spamd import limits
+from spamd.engine.lessons import Body, Lesson
 from spamd.errors import InputError
 from spamd.features.document import Message
-from spamd.store.streams import Fields
+from spamd.store.streams import Fields, Retained
 
 
 def body_of(fields: Fields) -> tuple[str | None, bytes | None, Any]:
@@ -21,6 +22,24 @@ def body_of(fields: Fields) -> tuple[str | None, bytes | None, Any]:
 
 def message_of(fields: Fields) -> Message:
     return Message(*body_of(fields), fields.get(b"id", b"").decode(errors="surrogateescape"))
+
+
+def lesson_of(message: Message, action: str, label: str) -> Lesson:
+    if (action := action.lower() or "learn") not in ("learn", "forget"):
+        raise InputError("The action is not valid. Send learn or forget.")
+    if action == "learn" and not label:
+        raise InputError("The feedback has no label. Send one, or the action forget.")
+    return Lesson.of(message, label if action == "learn" else None)
+
+
+def switch(name: str, value: str) -> bool:
+    if value.lower() not in ("", "0", "false", "1", "true"):
+        raise InputError(f"{name} is not valid. Send 1, or leave it out.")
+    return value.lower() in ("1", "true")
+
+
+def retained_body(found: Retained) -> Body:
+    return Body.from_retention(found.fields[b"document"]) if found.by_listener else Body.of(message_of(found.fields))
 
 
 def _features(encoded: bytes) -> Any:

@@ -1,5 +1,6 @@
 """Learn, relabel and forget: each replaces one example, and changes the counts by the difference."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -23,8 +24,10 @@ _EXPIRED_AT_A_TIME = 5000
 
 
 class Learner:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, events: Counter[tuple[str, ...]]) -> None:
+        self.model, self._events = model, events
+        self._judged: dict[bytes, str] = {}
+        """The labels that the model would have given to the examples last weighed."""
         self._window = 32
 
     def learn(self, lessons: Sequence[Lesson], source: Source | None = None) -> list[str]:
@@ -42,6 +45,7 @@ class Learner:
             results, changes = [outcome for outcome, _ in plans], [change for _, change in plans if change]
             if self._commit(changes, receipts.next(step, results) if receipts else None):
                 outcomes += results
+                self._count(changes)
                 self._rehearse([each.new.label for each in changes if each.new and not each.old])
             else:
                 receipts = None
@@ -106,6 +110,12 @@ class Learner:
             new = replace(old, label=label, time=now, earlier=[*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:])
         return "relabelled" if old else "learned", Replacement(lesson.id, stored, new)
 
+    def _count(self, changes: list[Replacement]) -> None:
+        learnt = Counter([(new.label, self._judged.get(identity, new.label)) for identity, _, new in changes if new])
+        for (label, judged), number in learnt.items():
+            self._events["labels", self.model.store.name, label] += number
+            self._events["disagreements", self.model.store.name, label] += number * (judged != label)
+
     def _rehearse(self, added: list[str]) -> None:
         model = self.model
         if not added or not model.estimator.weighs:
@@ -142,11 +152,16 @@ class Learner:
                 )
                 documents += [] if same else [old.document]
         features, labels = estimator.features(documents), [number(new.label) for new in news]
-        if estimator.weighs and news:
-            counts = self.model.counts(features)
+        self._judged = {}
+        if news:
+            counts, totals = self.model.counts(features), self.model.totals
             # An example is weighed against the model without itself.
             counting.add_shares(counts, np.arange(len(counts), dtype=np.int32), features, own)
-            weights = estimator.weigh(features, counts.clip(0), self.model.totals, np.array(labels, np.int32))
+            scores = estimator.score(features, counts.clip(0), totals)
+            if all(totals.examples):
+                winners = map(estimator.labels.__getitem__, scores.winners.tolist())
+                self._judged = dict(zip((each.id for each in added), winners, strict=False))
+            weights = estimator.weigh(scores, totals, np.array(labels, np.int32))
             for new, weight in zip(news, weights, strict=True):
                 new.weight = weight
         shares = [(place, label, 1, new.weight) for place, (label, new) in enumerate(zip(labels, news, strict=True))]

@@ -1,9 +1,10 @@
 """One piece of feedback, checked and ready to learn."""
 
+import msgspec
 from msgspec import Struct
 
 from spamd.errors import InputError
-from spamd.features.document import Message, content_id, id_bytes, read, well_formed
+from spamd.features.document import Document, Message, content_id, id_bytes, read, well_formed
 from spamd.store.examples import pack
 from spamd.store.streams import LATEST
 
@@ -14,11 +15,25 @@ class Body(Struct, gc=False):
 
     @classmethod
     def of(cls, message: Message) -> "Body":
+        return cls(content_id(message), pack(cls.document_of(message)))
+
+    @staticmethod
+    def document_of(message: Message) -> Document:
+        """Fit to be stored. Counts come from the stored document, so that subtracting it is exact."""
         document = read(message.text, message.mail, message.features)
-        # Counts come from the document as it is stored, so that subtracting it is exact.
-        for name in ("text", "subject", "envelope"):
-            setattr(document, name, well_formed(getattr(document, name)))
-        return cls(content_id(message), pack(document))
+        texts = map(well_formed, (document.text, document.subject, document.envelope))
+        document.text, document.subject, document.envelope = texts
+        return document
+
+    @staticmethod
+    def for_retention(content: str, document: Document) -> bytes:
+        """Not compressed, since few messages are ever labelled."""
+        return msgspec.msgpack.encode((content, document))
+
+    @classmethod
+    def from_retention(cls, retained: bytes) -> "Body":
+        content, document = msgspec.msgpack.decode(retained, type=tuple[str, Document])
+        return cls(content, pack(document))
 
 
 class Lesson(Struct, gc=False):

@@ -53,10 +53,10 @@ class Adaptive(Estimator):
         sure_spam, sure_other = max(_SURE_SPAM, young, lopsided, self.cut_off), max(_SURE_OTHER, young / 2)
         return _doubt(features.offsets, features.spans, *scores[:3], self.spam, sure_spam, sure_other)
 
-    def weigh(self, features: Features, counts: Counts, totals: Totals, labels: Indices) -> list[int]:
+    def weigh(self, scores: Scores, totals: Totals, labels: Indices) -> list[int]:
         if not all(totals.examples):
             return [_FIRST_SURPRISE] * len(labels)
-        odds = self.score(features, counts, totals).posteriors[: len(labels)] ** _CAUTION
+        odds = scores.posteriors[: len(labels)] ** _CAUTION
         expected = odds[np.arange(len(labels)), labels] / odds.sum(axis=1)
         weights: list[int] = np.rint(FULL_SURPRISE * (1 - expected)).astype(int).tolist()
         return weights

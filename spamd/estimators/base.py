@@ -79,7 +79,7 @@ class Estimator(ABC):
             scores.scores[:], scores.probabilities[:] = 0, 0.5
         return scores
 
-    def weigh(self, features: Features, counts: Counts, totals: Totals, labels: Indices) -> list[int]:
+    def weigh(self, scores: Scores, totals: Totals, labels: Indices) -> list[int]:
         """The weight with which each message is learnt under its label."""
         return [0] * len(labels)
 

@@ -1,5 +1,6 @@
 """Everything that one deployment keeps in Redis, under one prefix."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -26,8 +27,9 @@ class Database:
         self.link, self.keys = Link(url), Keys(settings.prefix)
         self.partitions = [Streams(self.link, StreamKeys(settings.prefix))]
 
-    def streams_for(self, identity: bytes) -> Streams:
-        return self.partitions[0]
+    def by_partition(self, ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
+        """Each partition that any of these ids belongs to, with their places in the list."""
+        return [(self.partitions[0], range(len(ids)))] if ids else []
 
     def model(self, name: str) -> ModelStore:
         return ModelStore(self.link, name, ModelKeys.of(self.keys.prefix, name))

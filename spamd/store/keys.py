@@ -25,6 +25,8 @@ class StreamKeys:
         self.rejects = f"{prefix}:rejects"
         self.ids = f"{prefix}:ids"
         self.indexed = f"{prefix}:ids:cursor"
+        self.scored = f"{prefix}:scored"
+        self.scored_ids = f"{prefix}:scored:ids"
         self.lease = f"{prefix}:lease"
         self._base = prefix
 

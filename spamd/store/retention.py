@@ -26,6 +26,7 @@ def rules(streams: Streams, retention: Retention) -> dict[str, Rule]:
     keys = streams.keys
     return {
         "messages": Rule(keys.messages, retention.messages_days, retention.messages_mb, ids=keys.ids, is_input=True),
+        "scored": Rule(keys.scored, retention.messages_days, retention.messages_mb, ids=keys.scored_ids),
         "feedback": Rule(keys.feedback, retention.feedback_days, retention.feedback_mb, is_input=True),
         "verdicts": Rule(keys.verdicts, retention.verdicts_days, entries=retention.verdicts_entries),
         "rejects": Rule(keys.rejects, retention.rejects_days, retention.rejects_mb),

@@ -32,6 +32,12 @@ class Settlement(NamedTuple):
     error: str = ""
 
 
+class Retained(NamedTuple):
+    time: int
+    fields: Fields
+    by_listener: bool
+
+
 class Backlog(msgspec.Struct):
     """The entries that a consumer group has not finished."""
 
@@ -93,13 +99,16 @@ class Streams:
             groups.setdefault(GROUP, Backlog(length, age(oldest)))  # before the first worker, all of it waits
         return Survey(length, age(oldest), groups)
 
-    def publish(self, columns: Sequence[Sequence[Argument]], extras: Mapping[int, Extra]) -> list[int]:
-        """Columns: entry, id, model, label, score, probability, unsure. Gives the rows that came too late."""
-        keys = [self.keys.messages, self.keys.verdicts, self.keys.ids]
+    def publish(
+        self, model: str, via: str, columns: Sequence[Sequence[Argument]], extras: Mapping[int, Extra]
+    ) -> tuple[list[bytes | None], int]:
+        """``publish.lua`` names the columns. Gives its entry ids, and the time in milliseconds."""
+        source, ids = (self.keys.scored, self.keys.scored_ids) if via else (self.keys.messages, self.keys.ids)
+        keys = [source, self.keys.verdicts, ids]
         more = {row: [self._reply_place(keys, extra.reply), *extra.fields] for row, extra in extras.items()}
         rows = chain.from_iterable(zip(*columns, strict=True))
-        late: list[int] = self.link.call(*scripts.PUBLISH(keys, msgspec.json.encode(more), *rows))
-        return late
+        entries, (seconds, micro) = self.link.call(*scripts.PUBLISH(keys, model, via, msgspec.json.encode(more), *rows))
+        return entries, int(seconds) * 1000 + int(micro) // 1000
 
     def settle(self, stream: str, settlements: Sequence[Settlement], release: str = "") -> tuple[bool, list[int]]:
         """Gives whether entries are still pending, and the rows that came too late."""
@@ -115,17 +124,22 @@ class Streams:
         taken, lost = self.link.call(*scripts.RECLAIM([self.keys.messages], consumer, int(idle_seconds * 1000), most))
         return taken, lost
 
-    def find(self, model: str, wanted: Sequence[tuple[bytes, int]]) -> Iterator[tuple[int, Fields] | None]:
-        """For each id, the time and fields of its newest message that was added by the time beside it."""
-        keys = [self.keys.messages, self.keys.ids]
-        while self.link.call(*scripts.INDEX([*keys, self.keys.indexed], max(time for _, time in wanted))):
+    def find(self, model: str, wanted: Sequence[tuple[bytes, int]]) -> Iterator[tuple[int, Retained]]:
+        """For each id, by its place: its newest message that was added by the time beside it.
+
+        An id may be found twice: among the messages, and among those that a listener scored.
+        """
+        keys = self.keys
+        while self.link.call(*scripts.INDEX([keys.messages, keys.ids, keys.indexed], max(time for _, time in wanted))):
             pass
-        done = 0
-        while done < len(wanted):
-            rest: Sequence[Sequence[Argument]] = wanted[done:]
-            found = self.link.call(*scripts.FIND(keys, model, *chain.from_iterable(rest)))
-            done += len(found)
-            yield from ((entry_order(entry[0])[0], as_dict(entry[1])) if entry else None for entry in found)
+        for stream, ids in ((keys.messages, keys.ids), (keys.scored, keys.scored_ids)):
+            done = 0
+            while done < len(wanted):
+                rest: Sequence[Sequence[Argument]] = wanted[done:]
+                for entry in self.link.call(*scripts.FIND([stream, ids], model, *chain.from_iterable(rest))):
+                    if entry:
+                        yield done, Retained(entry_order(entry[0])[0], as_dict(entry[1]), stream == keys.scored)
+                    done += 1
 
     def add(self, stream: str, entries: Sequence[dict[str, bytes | str]]) -> list[bytes]:
         return self.link.pipeline([("XADD", stream, "*", *chain.from_iterable(each.items())) for each in entries])

@@ -1,32 +1,35 @@
--- Publish each verdict together with its acknowledgement, if its entry is still pending.
--- KEYS  messages, verdicts, id index, reply streams...
--- ARGV  JSON {row: [reply's place in KEYS or 0, more fields...]},
---       then for each row: entry, id, model, label, score, probability, unsure
--- Gives the rows that were no longer pending.
+-- Publish verdicts. One on a stream's message comes together with its acknowledgement, and only if
+-- its entry is still pending. One from a listener comes together with the document that was read.
+-- KEYS  messages or scored, verdicts, the former's id index, reply streams...
+-- ARGV  model, the listener's name or '', JSON {row: [reply's place in KEYS or 0, more fields...]},
+--       then for each row: entry or document, id, label, score, probability, unsure
+-- Gives each row's entry id, or nil if it was no longer pending; and the time.
 
-local messages, verdicts, ids = KEYS[1], KEYS[2], KEYS[3]
+local source, verdicts, ids, model, via = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
 expect_type(verdicts, 'stream')
 expect_type(ids, 'zset')
-local extras, index, skipped, none = cjson.decode(ARGV[1]), {}, {}, {0}
-local any_extras = next(extras)
+local extras, index, entries = cjson.decode(ARGV[3]), {}, {}
+local any_extras, no_extra = next(extras), {0}
 
-for i = 2, #ARGV, 7 do
-  local entry, id, model = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-  if redis.call('XACK', messages, GROUP, entry) == 1 then
-    local extra = any_extras and extras[tostring((i - 2) / 7)] or none
+for i = 4, #ARGV, 6 do
+  local entry, id, row = ARGV[i], ARGV[i + 1], #entries
+  if via ~= '' then
+    entry = redis.call('XADD', source, '*', 'id', id, 'model', model, 'document', entry)
+  elseif redis.call('XACK', source, GROUP, entry) == 0 then
+    entry = false
+  end
+  entries[row + 1] = entry
+  if entry then
+    local extra = any_extras and extras[tostring(row)] or no_extra
     local fields = {
-      'id', id, 'entry', entry, 'model', model, 'label', ARGV[i + 3], 'score', ARGV[i + 4],
-      'probability', ARGV[i + 5], 'unsure', ARGV[i + 6], unpack(extra, 2),
+      'id', id, 'entry', entry, 'model', model, 'label', ARGV[i + 2], 'score', ARGV[i + 3],
+      'probability', ARGV[i + 4], 'unsure', ARGV[i + 5], unpack(extra, 2),
     }
+    if via ~= '' then fields[#fields + 1], fields[#fields + 2] = 'via', via end
     redis.call('XADD', verdicts, '*', unpack(fields))
     if extra[1] > 0 then reply(KEYS[extra[1]], unpack(fields)) end
-    if id ~= entry then
-      index[#index + 1] = entry_score(entry)
-      index[#index + 1] = model .. ':' .. id
-    end
-  else
-    skipped[#skipped + 1] = (i - 2) / 7
+    if id ~= entry then index[#index + 1], index[#index + 2] = entry_score(entry), model .. ':' .. id end
   end
 end
 call_sliced('ZADD', ids, index, 'GT')
-return skipped
+return {entries, redis.call('TIME')}

@@ -1,0 +1,1 @@
+"""The spamc and HTTP listeners: thin adapters on the engine."""

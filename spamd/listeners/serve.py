@@ -1,0 +1,84 @@
+"""One listener process: both protocols on one event loop and one copy of the models."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Callable
+from typing import NamedTuple
+
+import uvloop
+
+from spamd.engine.core import store_settings
+from spamd.errors import SpamdError
+from spamd.listeners import sockets, spamc
+from spamd.listeners.desk import Desk
+from spamd.listeners.guard import Guard
+from spamd.listeners.web import server as web
+from spamd.logs import log
+from spamd.settings import Settings
+from spamd.store.database import Database
+
+_LAST_REQUESTS_SECONDS = 5
+_TICK_SECONDS, _FOLLOW_SECONDS = 0.5, 0.05
+
+
+class Doors(NamedTuple):
+    spamc: socket.socket | None
+    http: socket.socket | None
+    token: str
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Doors":
+        opened = {}
+        for name, address in (("spamc", settings.spamc.listen), ("http", settings.http.listen)):
+            if address:
+                opened[name] = sockets.listen(f"{name}.listen", address)
+                log.info("listening", protocol=name, address=opened[name].getsockname())
+        return cls(
+            opened.get("spamc"), opened.get("http"), sockets.http_token(settings.http) if "http" in opened else ""
+        )
+
+
+def serve(settings: Settings, doors: Doors, beat: Callable[[], None], started: Callable[[], None]) -> None:
+    """Until SIGTERM or SIGINT, or until the parent dies."""
+    desk = Desk(Database(settings))
+    desk.database.link.pulse = beat
+    with contextlib.suppress(SpamdError):  # the workers report it, and requests fail until it is mended
+        store_settings(desk.database, settings.models, overwrite=False)
+        desk.engine.model(settings.spamc.model)
+    uvloop.run(_serve(settings, doors, desk, beat, started))
+
+
+async def _serve(
+    settings: Settings, doors: Doors, desk: Desk, beat: Callable[[], None], started: Callable[[], None]
+) -> None:
+    loop, stopping, parent = asyncio.get_running_loop(), asyncio.Event(), os.getppid()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    guards = [Guard(settings.max_connections, settings.client_seconds) for _ in range(2)]
+    async with contextlib.AsyncExitStack() as stack:
+        if doors.spamc:
+            mail = await loop.create_server(
+                lambda: spamc.Connection(desk, settings.spamc, guards[0]), sock=doors.spamc, backlog=1024
+            )
+            stack.push_async_callback(_drain, mail, guards[0])
+        if doors.http:
+            await stack.enter_async_context(web.serving(doors.http, desk, settings, doors.token, guards[1]))
+        started()
+        while not stopping.is_set() and os.getppid() == parent:
+            beat()
+            for guard in guards:
+                guard.sweep()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), _FOLLOW_SECONDS if desk.catch_up() else _TICK_SECONDS)
+    desk.catch_up()
+
+
+async def _drain(server: asyncio.Server, guard: Guard) -> None:
+    server.close()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_REQUESTS_SECONDS):
+            while guard.connections:
+                await asyncio.sleep(0.01)

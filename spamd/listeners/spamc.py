@@ -1,0 +1,180 @@
+"""SpamAssassin's protocol: one request a connection."""
+
+import asyncio
+import ipaddress
+import re
+from functools import lru_cache
+
+from spamd import limits
+from spamd.engine.isolating import as_input_error
+from spamd.engine.lessons import Lesson
+from spamd.errors import InputError, SpamdError
+from spamd.features.document import Message
+from spamd.listeners import marking
+from spamd.listeners.desk import Desk
+from spamd.listeners.guard import Guard, Guarded, TooLargeError, inflate
+from spamd.results import Verdict
+from spamd.settings import Spamc
+
+UNAVAILABLE, PROTOCOL, TIMEOUT = 69, 76, 79
+
+_OK = b"SPAMD/1.1 0 EX_OK\r\n"
+_HEAD_BYTES = 16384
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_REQUEST_LINE = re.compile(
+    rb"(CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n"
+)
+_tasks: set[asyncio.Task[None]] = set()
+
+
+@lru_cache(maxsize=1024)
+def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or any(address in ipaddress.ip_network(each, strict=False) for each in networks)
+
+
+class Connection(Guarded):
+    def __init__(self, desk: Desk, settings: Spamc, guard: Guard) -> None:
+        self._desk, self._settings, self.guard = desk, settings, guard
+        self._received = bytearray()
+        self._verb, self._version = b"", (0, 0)
+        self._headers: dict[bytes, bytes] | None = None
+        self._length: int | None = None
+        self._reading, self._answered, self._ended = True, False, False
+        self._mail = b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        has_room, peer = self.admit(transport), transport.get_extra_info("peername")
+        if isinstance(peer, tuple) and not is_allowed(peer[0], self._settings.networks):
+            self._fail(UNAVAILABLE, "This address is not among spamc.networks.")
+            transport.close()
+        elif not has_room:
+            self._fail(UNAVAILABLE, "There are too many connections.")
+            transport.close()
+
+    def connection_lost(self, _: Exception | None) -> None:
+        self.release()
+
+    def data_received(self, data: bytes) -> None:
+        if not self._reading:
+            return
+        if self.hold(len(data)):
+            self._received += data
+            self._advance()
+        else:
+            self._fail(UNAVAILABLE, "Too many large messages are under way.")
+
+    def eof_received(self) -> bool:
+        self._ended = True
+        if self._reading and (self._received or self._verb):
+            self._advance()
+        return not self._reading and not self._answered
+
+    def expire(self) -> None:
+        if self._reading:
+            self._fail(TIMEOUT, "The request took too long.")
+        super().expire()
+
+    def _advance(self) -> None:
+        try:
+            if self._headers is None and not self._read_head():
+                return
+            size = len(self._received)
+            if (size if self._length is None else self._length) > limits.MESSAGE_BYTES:
+                raise TooLargeError(limits.MESSAGE_BYTES)
+            if self._ended and size < (self._length or 0):
+                raise InputError("The message is shorter than its Content-length.")
+            if self._ended or (self._length is not None and size >= self._length):
+                self._begin(bytes(memoryview(self._received)[: self._length]))
+        except Exception as error:
+            self._fail(PROTOCOL, str(as_input_error(error)))
+
+    def _read_head(self) -> bool:
+        line = _REQUEST_LINE.match(self._received)
+        if line and line[1] in (b"PING", b"SKIP"):
+            self._finish(b"SPAMD/1.5 0 PONG\r\n" if line[1] == b"PING" else b"", linger=True)
+            return False
+        if line and (end := _END_OF_HEAD.search(self._received, 0, _HEAD_BYTES)):
+            self._verb, self._version = bytes(line[1]), (int(line[2]), int(line[3]))
+            fields = (each.partition(b":") for each in bytes(self._received[line.end() : end.start()]).split(b"\n"))
+            self._headers = {name.lower(): value.strip() for name, _, value in fields}
+            del self._received[: end.end()]
+            if (length := self._headers.get(b"content-length")) is not None:
+                if not length.isdigit() or len(length) > 18:
+                    raise InputError("Content-length is not a number.")
+                self._length = int(length)
+            return True
+        if self._ended or len(self._received) >= _HEAD_BYTES or (not line and b"\n" in self._received):
+            raise InputError("This is not a spamc request.")
+        return False
+
+    def _begin(self, mail: bytes) -> None:
+        headers, self._reading, self._received = self._headers or {}, False, bytearray()
+        if compression := headers.get(b"compress"):
+            if compression.lower() != b"zlib":
+                raise InputError("Compress must be zlib.")
+            if not self.hold(len(mail := inflate(mail, limits.MESSAGE_BYTES))):
+                self._fail(UNAVAILABLE, "Too many large messages are under way.")
+                return
+        self._mail = mail
+        if self._verb != b"TELL":
+            self._desk.classify("spamc", self._settings.model, Message(mail=mail), False, self._answer)
+        elif self._settings.allow_tell:
+            _tasks.add(task := asyncio.create_task(self._tell(_lesson(mail, headers))))
+            task.add_done_callback(_tasks.discard)
+        else:
+            self._fail(UNAVAILABLE, "TELL is off. Start spamd with --allow-tell.")
+
+    async def _tell(self, lesson: Lesson | None) -> None:
+        try:
+            (outcome,) = await self._desk.learn(self._settings.model, [lesson]) if lesson else ["unchanged"]
+        except SpamdError as error:
+            self._fail(UNAVAILABLE, str(error))
+            return
+        if isinstance(outcome, InputError):
+            self._fail(UNAVAILABLE, str(outcome))
+        else:
+            done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(outcome, b"DidSet: local\r\n")
+            self._finish(_OK + done + b"\r\n")
+
+    def _answer(self, verdict: Verdict | SpamdError) -> None:
+        if isinstance(verdict, SpamdError):
+            self._fail(UNAVAILABLE, str(verdict))
+            return
+        verb, spam, rest = self._verb, verdict.is_sure_spam, memoryview(b"")
+        if verb in (b"PROCESS", b"HEADERS"):
+            body, start = marking.marked(self._mail, verdict)
+            rest = memoryview(self._mail)[start:] if verb == b"PROCESS" else rest
+        elif verb == b"SYMBOLS":
+            body = marking.symbol(verdict).encode()
+        else:
+            body = f"{marking.report(verdict)}\n".encode() * (verb == b"REPORT" or (verb == b"REPORT_IFSPAM" and spam))
+        # Exim asks as version 1.2, and defers the mail if a length comes before the score.
+        sized = verb in (b"PROCESS", b"HEADERS") or (verb != b"CHECK" and self._version >= (1, 3))
+        length = b"Content-length: %d\r\n" % (len(body) + len(rest)) if sized else b""
+        score = f"Spam: {spam} ; {marking.points(verdict)} / {marking.REQUIRED}\r\n\r\n".encode()
+        self._finish(b"".join([_OK, length, score, body, rest]))
+
+    def _fail(self, code: int, cause: str) -> None:
+        # No empty line follows: spamc would take a failed TELL for one that changed nothing.
+        line = re.sub(r"[^ -~]", "?", cause)[:200]
+        self._finish(f"SPAMD/1.0 {code} {line}\r\n".encode(), linger=True)
+
+    def _finish(self, answer: bytes, *, linger: bool = False) -> None:
+        if not self._answered and not self.transport.is_closing():
+            self.transport.write(answer)
+            if linger and not self._ended:
+                self.transport.write_eof()  # closing on a client that is still sending would reset it, answer unread
+            else:
+                self.transport.close()
+        self._reading, self._answered, self._received, self._mail = False, True, bytearray(), b""
+
+
+def _lesson(mail: bytes, headers: dict[bytes, bytes]) -> Lesson | None:
+    """None if the request is only about remote databases, of which there are none."""
+    sets, removes = (b"local" in headers.get(name, b"").lower() for name in (b"set", b"remove"))
+    label = {b"spam": "spam", b"ham": "normal"}.get(headers.get(b"message-class", b"").lower())
+    if sets and (removes or label is None):
+        raise InputError("To set local, give a Message-class of spam or ham, and do not also remove local.")
+    return Lesson.of(Message(mail=mail), label if sets else None) if sets or removes else None
