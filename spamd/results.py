@@ -1,8 +1,9 @@
 """What classifying and learning give back."""
 
+from collections.abc import Mapping
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 Outcome = Literal["learned", "relabelled", "unchanged", "forgotten"]
 
@@ -21,6 +22,21 @@ class Verdict(Struct, gc=False, omit_defaults=True):
     evidence: dict[str, float] | None = None
     """With ``explain``: the strongest features first, each with its share of the score."""
     posteriors: dict[str, float] | None = None
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[bytes, bytes], errors: str = "surrogateescape") -> "Verdict":
+        """From an entry of the verdicts stream. ``errors`` is for an id that is not UTF-8."""
+        return cls(
+            fields[b"label"].decode(),
+            float(fields[b"score"]),
+            float(fields[b"probability"]),
+            fields[b"unsure"] == b"1",
+            fields[b"model"].decode(),
+            fields[b"id"].decode(errors=errors),
+            fields[b"entry"].decode(),
+            json.decode(fields.get(b"evidence", b"null")),
+            json.decode(fields.get(b"posteriors", b"null")),
+        )
 
     @property
     def is_sure_spam(self) -> bool:

@@ -24,11 +24,7 @@ class Selection(NamedTuple):
     def has(self, example: Example) -> bool:
         if example.label not in self.labels or not self.since <= example.time <= self.until:
             return False
-        if not self.search:
-            return True
-        document = example.document
-        texts = document.text, document.subject, document.envelope, *document.features.values()
-        return any(self.search.casefold() in text.casefold() for text in texts)
+        return not self.search or example.document.contains(self.search)
 
 
 def newest_first(store: ModelStore, selection: Selection) -> Iterator[tuple[bytes, Example]]:

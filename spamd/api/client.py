@@ -37,7 +37,9 @@ class Client(Interface):
 
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
         extra: _Entry = {"explain": "1"} if explain else {}
-        return list(map(_verdict, self._ask("messages", (self._entry(each) | extra for each in many(messages)))))
+        return list(
+            map(Verdict.from_fields, self._ask("messages", (self._entry(each) | extra for each in many(messages))))
+        )
 
     def submit(self, message: Given) -> str:
         """Add a message without waiting, and give the id that its verdict will have."""
@@ -98,17 +100,3 @@ def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
 
 def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
-
-
-def _verdict(reply: Fields) -> Verdict:
-    return Verdict(
-        reply[b"label"].decode(),
-        float(reply[b"score"]),
-        float(reply[b"probability"]),
-        reply[b"unsure"] == b"1",
-        reply[b"model"].decode(),
-        reply[b"id"].decode(errors="surrogateescape"),
-        reply[b"entry"].decode(),
-        json.loads(reply.get(b"evidence", b"null")),
-        json.loads(reply.get(b"posteriors", b"null")),
-    )

@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,13 +26,18 @@ _MOST_TAUGHT, _SHOWN = 5000, 8
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE]...")
+@click.option("--web", is_flag=True, help="Open the review page on live sample traffic, until Ctrl-C.")
 @labelled_file_options
-def demo(files: tuple[str, ...], **given: Any) -> None:
+def demo(files: tuple[str, ...], web: bool, **given: Any) -> None:
     """See verdicts, a correction and its effect, on a throwaway server.
 
     With labelled files, the tour uses their messages.
     """
-    if files:
+    if files and web:
+        raise click.UsageError("--web plays the sample. To review your own messages, use `spamd run --http`.")
+    if web:
+        _tour_in_browser()
+    elif files:
         from spamd.cli.lessons import lessons_in
 
         with lessons_in(files, {}, "demo", **given) as lessons, _daemon({"demo": lessons.settings}, "demo") as client:
@@ -41,7 +46,36 @@ def demo(files: tuple[str, ...], **given: Any) -> None:
     else:
         with _daemon({}, "default") as client:
             _tour_of_sample(client)
-        _heading("Nothing was kept. To start for real:  spamd run")
+        _heading("Nothing was kept. To see the review page:  spamd demo --web   To start for real:  spamd run")
+
+
+def _tour_in_browser() -> None:
+    import random
+    import secrets
+    import socket
+    import threading
+    import webbrowser
+
+    from msgspec.structs import replace
+
+    from spamd import Message, sample
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address, token = f"127.0.0.1:{probe.getsockname()[1]}", secrets.token_urlsafe(16)
+    with (
+        _daemon({}, "default", SPAMD_HTTP_LISTEN=address, SPAMD_HTTP_TOKEN=token) as client,
+        suppress(KeyboardInterrupt),
+    ):
+        client.learn_many(sample.examples())
+        _heading(f"The review page is at  {(url := f'http://{address}/#token={token}')}  Ctrl-C ends the demo.")
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        chance, pairs = random.Random(1), sample.live()
+        for number, (message, label) in enumerate(cycle(chance.sample(pairs, len(pairs))), 1):
+            client.classify(replace(message, id=f"m{number}"))
+            if number > len(pairs) // 2:  # the first come at once, so that the page is not empty
+                if chance.random() < 0.1:  # as if users reported some
+                    client.learn(Message(id=f"m{number}"), label)
+                time.sleep(chance.expovariate(1))
 
 
 def _tour_of_sample(client: "Client") -> None:
@@ -86,7 +120,7 @@ def _tour_of_files(client: "Client", lessons: "Lessons") -> None:
 
 
 @contextmanager
-def _daemon(models: dict[str, "ModelSettings"], model: str) -> Iterator["Client"]:
+def _daemon(models: dict[str, "ModelSettings"], model: str, **variables: str) -> Iterator["Client"]:
     from spamd import Client
     from spamd.engine.core import store_settings
     from spamd.settings import Settings
@@ -99,7 +133,11 @@ def _daemon(models: dict[str, "ModelSettings"], model: str) -> Iterator["Client"
         store_settings(database, models, overwrite=True)
         # The user's own settings must not reach the tour.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("SPAMD_")}
-        environment |= {"SPAMD_CONFIG": os.devnull, "SPAMD_LOG_LEVEL": "error", "SPAMD_REDIS_URL": server.url}
+        environment |= {
+            "SPAMD_CONFIG": os.devnull,
+            "SPAMD_LOG_LEVEL": "error",
+            "SPAMD_REDIS_URL": server.url,
+        } | variables
         command = [sys.executable, "-m", "spamd", "run", "--workers", "1"]
         with subprocess.Popen(command, env=environment) as daemon, Client(server.url, model=model) as client:
             try:

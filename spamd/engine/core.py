@@ -16,6 +16,7 @@ from spamd.features.document import Document
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, ModelSettings, is_model_name
 from spamd.store.database import Database
+from spamd.store.examples import unpack
 from spamd.store.models import State
 
 
@@ -69,6 +70,13 @@ class Engine:
         return [
             as_error(outcome) or cast("Outcome", outcome) for outcome in self._learners[name].learn(lessons, source)
         ]
+
+    def retained(self, name: str, lesson: Lesson) -> Document:
+        """The retained message with a lesson's id."""
+        self._find_bodies(self.model(name).store.name, [lesson])
+        if lesson.retained is None:
+            raise InputError("No retained message has this id. Send the text, mail or features.")
+        return unpack(lesson.retained[1].packed)
 
     def _find_bodies(self, name: str, lessons: list[Lesson]) -> None:
         for streams, places in self.database.by_partition([lesson.id for lesson in lessons]):

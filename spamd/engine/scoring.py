@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from spamd.engine.model import Model
-from spamd.estimators.base import Scores
+from spamd.estimators.base import Estimator, Floats, Scores
 from spamd.features.document import Document
 from spamd.features.spans import Features
 from spamd.results import Verdict
@@ -41,12 +41,16 @@ def _chunks(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
         yield documents[start:]
 
 
+def feature_weights(estimator: Estimator, features: Features, scores: Scores, index: int) -> Floats:
+    """For one message: log odds for the label that the score is about, against its strongest rival."""
+    subject, own = estimator.spam if estimator.spam >= 0 else scores.winners[index], features.of_message(index)
+    rival = next(label for label in np.argsort(-scores.posteriors[index]) if label != subject)
+    weights: Floats = scores.evidence[own, subject] - scores.evidence[own, rival]
+    return weights
+
+
 def _explain(verdict: Verdict, model: Model, features: Features, scores: Scores, index: int) -> None:
-    """Weights are log odds, for the label that the score is about and against its strongest rival."""
-    estimator, posteriors, own = model.estimator, scores.posteriors[index], features.of_message(index)
-    subject = estimator.spam if estimator.spam >= 0 else scores.winners[index]
-    rival = next(label for label in np.argsort(-posteriors) if label != subject)
-    weights = scores.evidence[own, subject] - scores.evidence[own, rival]
+    weights, own = feature_weights(model.estimator, features, scores, index), features.of_message(index)
     strongest = np.argsort(-np.abs(weights), kind="stable")[: min(_EVIDENCE, int(np.count_nonzero(weights)))]
     verdict.evidence = dict(zip(features.names(own[strongest]), weights[strongest].tolist(), strict=True))
-    verdict.posteriors = dict(zip(estimator.labels, posteriors.tolist(), strict=True))
+    verdict.posteriors = dict(zip(model.estimator.labels, scores.posteriors[index].tolist(), strict=True))

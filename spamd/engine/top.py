@@ -1,5 +1,7 @@
 """A model's strongest features."""
 
+import re
+
 import numpy as np
 from msgspec import Struct
 
@@ -8,6 +10,7 @@ from spamd.features.spans import Families, from_names
 
 MOST_SCANNED = 200_000
 
+_DERIVED = re.compile(r"(?!subject:|disguise:)[a-z]+:[^=]*$")  # prefixes, shapes, measures and headers are no words
 _WHOLE_NAMES = Families([("", True)])
 
 
@@ -29,7 +32,9 @@ def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -
     """For each label, the features that speak most for it. Only those with plain counts are ranked."""
     labels = model.estimator.labels
     scans = [_scan(model, column, max(1, most_scanned // len(labels))) for column in model.columns[: len(labels)]]
-    names = sorted({name for found, _ in scans for name in found})
+    names = sorted(
+        {name for found, _ in scans for name in found if not (model.estimator.weighs and _DERIVED.match(name))}
+    )
     top = Top({label: [] for label in labels}, len(names), all(complete for _, complete in scans))
     if not names or not all(model.totals.examples):
         return top

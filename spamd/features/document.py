@@ -36,6 +36,11 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     """A mail's other headers, its links and its structure: a line each, as ``name: value``."""
     features: dict[str, str] = {}
 
+    def contains(self, wanted: str) -> bool:
+        """In any letter case."""
+        texts = self.text, self.subject, self.envelope, *self.features.values()
+        return not wanted or any(wanted.casefold() in text.casefold() for text in texts)
+
 
 def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None) -> Document:
     if text is not None and mail is not None:

@@ -24,6 +24,8 @@ FAMILIES = Families(
 _BODY, _SUBJECT, _ENVELOPE, _VALUES = range(4)
 _VALUE, _PREFIX, _SHAPE, _FIRST, _LAST, _MEASURE = range(6, 12)
 _MEASURES, _DISGUISES = 5, len(disguise.KINDS)
+WORD_FAMILIES = 2 * _ENVELOPE
+"""The families before this one are the words and pairs of the body and the subject."""
 FIRST_DISGUISE = _MEASURE + _MEASURES
 _HEAD, _TAIL = 300, 200
 _PREFIX_LENGTH = 4

@@ -2,6 +2,10 @@
 
 from importlib.resources import files
 
+from spamd.features.document import Message
+
+_MAIL = "From: {}\nSubject: {}\nContent-Type: text/plain; charset=utf-8\n\n{}\n"
+
 NEW_SPAM = "Hi, I saw your photos and I think you would be a lovely ambassador for our jewellery, can we talk?"
 NEW_SPAM_AGAIN = "Hello, I saw your photos, you would be a lovely ambassador for our jewellery brand"
 
@@ -16,6 +20,16 @@ def traffic() -> list[tuple[str, str]]:
     return _read("traffic.tsv")
 
 
+def live() -> list[tuple[Message, str]]:
+    """More messages, mail and hard cases among them, to play as live traffic."""
+    mails = [(_MAIL.format(*parts).encode(), label) for label, *parts in _rows("mail.tsv")]
+    texts = [(Message(text), label) for text, label in [*traffic(), *_read("live.tsv")]]
+    return [*texts, *((Message(mail=mail), label) for mail, label in mails)]
+
+
 def _read(name: str) -> list[tuple[str, str]]:
-    rows = [line.split("\t") for line in (files(__name__) / name).read_text(encoding="utf-8").splitlines()[1:]]
-    return [(text, label) for label, text in rows]
+    return [(text, label) for label, text in _rows(name)]
+
+
+def _rows(name: str) -> list[list[str]]:
+    return [line.split("\t") for line in (files(__name__) / name).read_text(encoding="utf-8").splitlines()[1:]]

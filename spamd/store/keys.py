@@ -14,7 +14,8 @@ class Keys:
         self.prefix = prefix
         self.models = f"{prefix}:models"
         self.workers = f"{prefix}:workers"
-        self.stats = f"{prefix}:stats"
+        self.stats = f"{prefix}:{{stats}}:totals"
+        self.history = f"{prefix}:{{stats}}:history"
 
 
 class StreamKeys:

@@ -141,6 +141,24 @@ class Streams:
                         yield done, Retained(entry_order(entry[0])[0], as_dict(entry[1]), stream == keys.scored)
                     done += 1
 
+    def verdicts_before(self, entry: str, most: int) -> list[tuple[bytes, Fields]]:
+        """The newest first. ``+`` is the end."""
+        found = self.link.call(
+            "XREVRANGE", self.keys.verdicts, entry if entry == "+" else f"({entry}", "-", "COUNT", most
+        )
+        return [(entry, as_dict(flat)) for entry, flat in found]
+
+    def judged(self, verdicts: Sequence[Fields], at_a_time: int) -> Iterator[Retained | None]:
+        """Each verdict's message, if it is still retained and still the one that its id means."""
+        keys, done = [self.keys.messages, self.keys.ids, self.keys.scored, self.keys.scored_ids], 0
+        while step := verdicts[done : done + at_a_time]:
+            rows: list[Argument] = []
+            for each in step:
+                rows += (3 if b"via" in each else 1, each[b"entry"], each[b"model"] + b":" + each[b"id"])
+            for each, flat in zip(step, self.link.call(*scripts.JUDGED(keys, *rows)), strict=False):
+                yield Retained(entry_order(each[b"entry"])[0], as_dict(flat), b"via" in each) if flat else None
+                done += 1
+
     def add(self, stream: str, entries: Sequence[dict[str, bytes | str]]) -> list[bytes]:
         return self.link.pipeline([("XADD", stream, "*", *chain.from_iterable(each.items())) for each in entries])
 

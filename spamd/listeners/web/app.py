@@ -17,7 +17,7 @@ from spamd.features.document import well_formed
 from spamd.listeners.desk import Desk
 from spamd.listeners.guard import TooLargeError
 from spamd.listeners.spamc import is_allowed
-from spamd.listeners.web import api, metrics, openapi
+from spamd.listeners.web import api, metrics, openapi, page, review
 from spamd.listeners.web.requests import Problem
 from spamd.logs import log
 from spamd.settings import DEFAULT_MODEL, Settings
@@ -61,13 +61,14 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
     async def described(_: Request) -> Response:
         return _json(openapi.document(endpoints))
 
-    endpoints = api.endpoints(desk, settings)
+    endpoints = [*api.endpoints(desk, settings), *review.endpoints(desk)]
     routes = [Route(each.path, guarded(each.handle), methods=[each.method]) for each in endpoints]
     routes += [
         Route("/healthz", alive),
         Route("/readyz", ready),
         Route("/metrics", numbers),
         Route("/openapi.json", described),
+        *page.routes(),
     ]
     return Starlette(
         routes=routes,

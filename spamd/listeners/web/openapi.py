@@ -25,6 +25,8 @@ class Endpoint(NamedTuple):
     gives: Any
     takes: type[Item] | None = None
     query: type[msgspec.Struct] | None = None
+    lists: bool = True
+    """Whether a list of what it takes is also taken."""
 
 
 def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
@@ -39,7 +41,7 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         return {"application/json": {"schema": schema(kind)}}
 
     paths: dict[str, Any] = {}
-    for method, path, handle, gives, takes, query in endpoints:
+    for method, path, handle, gives, takes, query, lists in endpoints:
         operation: dict[str, Any] = {
             "summary": handle.__doc__,
             "operationId": handle.__name__,
@@ -53,7 +55,9 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
             operation["parameters"] = [{"name": name, "in": "query", "schema": each} for name, each in fields.items()]
         if takes:
             many = Annotated[list[takes], msgspec.Meta(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
-            content = {"application/json": {"schema": {"anyOf": [schema(takes), schema(many)]}}}
+            content = {
+                "application/json": {"schema": {"anyOf": [schema(takes), schema(many)]} if lists else schema(takes)}
+            }
             operation["requestBody"] = {
                 "required": True,
                 "content": content | {MAIL_TYPE: {"schema": {"type": "string", "format": "binary"}}},
@@ -63,6 +67,7 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
                 for name in takes.__struct_fields__
                 if name not in ("text", "mail", "features")
             ]
+        if takes and lists:
             answers = [schema(gives), {"type": "array", "items": {"anyOf": [schema(gives), schema(Problem)]}}]
             operation["responses"]["200"] = {
                 "description": "Done. A list is answered by a list, in which an item that failed has its error.",

@@ -57,6 +57,7 @@ class Problem(Struct):
 
 
 T = TypeVar("T", bound=Item)
+Q = TypeVar("Q", bound=Struct)
 
 
 async def items(request: Request, kind: type[T]) -> tuple[list[T], bytes | None, bool]:
@@ -81,6 +82,13 @@ async def items(request: Request, kind: type[T]) -> tuple[list[T], bytes | None,
         raise InputError(f"A field is not valid: {error}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not valid JSON: {error}. Raw mail needs Content-Type: {MAIL_TYPE}.") from None
+
+
+def query(request: Request, kind: type[Q]) -> Q:
+    try:
+        return msgspec.convert(dict(request.query_params), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"A parameter is not valid: {error}.") from None
 
 
 async def _body(request: Request, limit: int) -> bytes:

@@ -1,0 +1,164 @@
+"""The endpoints behind the review page."""
+
+import math
+from collections import Counter
+from itertools import islice, pairwise
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from starlette.requests import Request
+
+from spamd.admin.recent import Judged, recent
+from spamd.engine.core import Engine
+from spamd.engine.lessons import Body, Lesson
+from spamd.engine.tinting import Pieces, tint
+from spamd.engine.top import Top, strongest
+from spamd.errors import InputError
+from spamd.features.document import Document
+from spamd.limits import TEXT_CHARACTERS
+from spamd.listeners.desk import Desk
+from spamd.listeners.web.openapi import Endpoint
+from spamd.listeners.web.requests import Item, items, query
+from spamd.results import Verdict
+from spamd.settings import DEFAULT_MODEL, SPAM
+from spamd.store import rejects, stats
+from spamd.store.rejects import Reject
+
+_PREVIEW = 280
+_POINTS = 60
+
+
+class Shown(Struct):
+    """A message as text. Subject and text come in pieces, each with its share of the score as the model is now."""
+
+    sender: str
+    subject: Pieces
+    text: Pieces
+    features: dict[str, str]
+
+
+class Explained(Shown):
+    verdict: Verdict
+
+
+class Reviewed(Explained):
+    time: float
+    learnt: str | None
+    """The label that the model has for this id."""
+
+
+class Messages(Struct):
+    messages: list[Reviewed]
+    next: str | None
+
+
+class MessagesQuery(Struct):
+    model: str = ""
+    label: str = ""
+    unsure: bool | None = None
+    search: str = ""
+    limit: Annotated[int, Meta(ge=1, le=200)] = 25
+    cursor: Annotated[str, Meta(pattern=r"^(\+|[0-9]{1,19}-[0-9]{1,19})(,(\+|[0-9]{1,19}-[0-9]{1,19}))*$")] | None = (
+        None
+    )
+
+
+class ModelQuery(Struct):
+    model: str = DEFAULT_MODEL
+
+
+class HistoryQuery(ModelQuery):
+    minutes: Annotated[int, Meta(ge=5, le=1440)] = 60
+
+
+class Period(Struct):
+    start: int
+    seconds: float
+    verdicts: int
+    spam: int
+    unsure: int
+    labels: int
+    disagreements: int
+
+
+def endpoints(desk: Desk) -> list[Endpoint]:
+    def shown(model: str, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
+        sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
+        return sender, *tint(desk.engine.model(model), document, characters), document.features
+
+    async def messages(request: Request) -> Messages:
+        """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""
+        asked = query(request, MessagesQuery)
+        given = {
+            b"model": asked.model,
+            b"label": asked.label,
+            b"unsure": "" if asked.unsure is None else f"{asked.unsure:d}",
+        }
+        wanted = {name: value.encode() for name, value in given.items() if value}
+
+        def look_up(engine: Engine) -> tuple[list[tuple[Judged, str | None]], str | None]:
+            found, cursor = recent(engine.database, wanted, asked.search, asked.cursor, asked.limit)
+            stored = [
+                engine.database.model(each.verdict[b"model"].decode()).examples([each.verdict[b"id"]])[0][0]
+                for each in found
+            ]
+            return [(each, old.example.label if old else None) for each, old in zip(found, stored, strict=True)], cursor
+
+        found, cursor = await desk.in_office(look_up)
+        rows = [(Verdict.from_fields(each.verdict, errors="replace"), each, learnt) for each, learnt in found]
+        return Messages(
+            [Reviewed(*shown(v.model, each.document, _PREVIEW), v, each.time, learnt) for v, each, learnt in rows],
+            cursor,
+        )
+
+    async def explain(request: Request) -> Explained:
+        """Today's verdict on one message, given by its body or its id, with its evidence. Nothing is retained."""
+        given, raw, is_list = await items(request, Item)
+        if is_list:
+            raise InputError("Send one message, not a list.")
+        model, message = given[0].model or DEFAULT_MODEL, given[0].message(raw)
+        if message.has_body or not message.id:
+            document = Body.document_of(message)
+        else:
+            document = await desk.in_office(lambda engine: engine.retained(model, Lesson.of(message, None)))
+        (verdict,) = desk.engine.classify(model, [document], explain={0})
+        return Explained(*shown(model, document, TEXT_CHARACTERS), verdict)
+
+    async def history(request: Request) -> list[Period]:
+        """What happened to one model in each of 60 periods, up to now."""
+        asked = query(request, HistoryQuery)
+        return await desk.in_office(lambda engine: _history(engine, asked))
+
+    async def top(request: Request) -> Top:
+        """The words that speak most for each label."""
+        asked = query(request, ModelQuery)
+        return await desk.in_office(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
+
+    async def rejected(_: Request) -> list[Reject]:
+        """The 50 newest rejects."""
+        return await desk.in_office(
+            lambda engine: [each for _, each in islice(rejects.newest_first(engine.database), 50)]
+        )
+
+    return [
+        Endpoint("GET", "/v1/messages", messages, Messages, query=MessagesQuery),
+        Endpoint("POST", "/v1/explain", explain, Explained, Item, lists=False),
+        Endpoint("GET", "/v1/history", history, list[Period], query=HistoryQuery),
+        Endpoint("GET", "/v1/top", top, Top, query=ModelQuery),
+        Endpoint("GET", "/v1/rejects", rejected, list[Reject]),
+    ]
+
+
+def _history(engine: Engine, asked: HistoryQuery) -> list[Period]:
+    now, step = engine.database.now(), stats.STEP_SECONDS * math.ceil(60 * asked.minutes / _POINTS / stats.STEP_SECONDS)
+    times = [(int(now) // step + 1 - n) * step for n in range(_POINTS, -1, -1)]
+    periods = []
+    for start, (before, after) in zip(times, pairwise(stats.totals_at(engine.database, times)), strict=False):
+        sums = Counter[str]()
+        for name, count in (Counter(after) - Counter(before)).items():
+            if name[1:2] == (asked.model,):
+                sums[name[0]] += count
+                sums["spam"] += count * (name[0] == "verdicts" and name[2] == SPAM)
+                sums["unsure"] += count * (name[0] == "verdicts" and name[3] == "unsure")
+        periods.append(Period(start, min(step, now - start), *(sums[name] for name in Period.__struct_fields__[2:])))
+    return periods
