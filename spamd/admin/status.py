@@ -71,7 +71,7 @@ def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
             ) or (name == "verdicts" and behind.entries > retention.verdicts_entries):
                 yield f"The group {group!r} keeps {name} from being trimmed: {waited}. Read them, or XGROUP DESTROY it."
     if status.rejects:
-        yield f"{status.rejects:,} entries were rejected. `spamd rejects` shows why, and resends or deletes them."
+        yield f"There are rejects ({status.rejects:,}). `spamd rejects` shows why, and resends or deletes them."
     if status.lost:
         yield f"{status.lost:,} entries were deleted before they were finished. Let only spamd trim its streams."
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--workers", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 4]")
 @click.option("--spamc", metavar="HOST:PORT", help="Speak SpamAssassin's protocol here, or on a unix socket's path.")
 @click.option("--allow-tell", is_flag=True, default=None, help="Let spamc's clients teach the model.")
-@click.option("--http", metavar="HOST:PORT", help="Serve the HTTP API and the metrics here.")
+@click.option("--http", metavar="HOST:PORT", help="Serve the HTTP API, the review page and the metrics here.")
 @with_settings(workers="workers", spamc="spamc.listen", allow_tell="spamc.allow_tell", http="http.listen")
 def run(settings: "Settings") -> None:
     """Score messages and learn from feedback, until stopped."""

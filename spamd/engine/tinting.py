@@ -15,7 +15,7 @@ from spamd.features.tokenizer import WORD_FAMILIES
 Pieces = list[tuple[str, float]]
 
 _UNSPACED = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uff0f\uff1a-\uff20"
-_PIECE = re.compile(rf"\s*+(?:[{_UNSPACED}]|[^\s{_UNSPACED}]++)")
+_PIECE = re.compile(rf"\s*+(?:[{_UNSPACED}]|[!-/:-@\[-`{{-~]++|[^\s!-/:-@\[-`{{-~{_UNSPACED}]++)")
 
 
 def tint(model: Model, document: Document, characters: int) -> tuple[Pieces, Pieces]:

@@ -10,7 +10,8 @@ from spamd.features.spans import Families, from_names
 
 MOST_SCANNED = 200_000
 
-_DERIVED = re.compile(r"(?!subject:|disguise:)[a-z]+:[^=]*$")  # prefixes, shapes, measures and headers are no words
+# Punctuation, prefixes, shapes, measures and headers are evidence, but no words.
+_DERIVED = re.compile(r"[!-/:-@\[-`{-~]$|(?!subject:\w|disguise:)[a-z]+:[^=]*$")
 _WHOLE_NAMES = Families([("", True)])
 
 

@@ -7,7 +7,7 @@ from spamd.features.document import Message
 _MAIL = "From: {}\nSubject: {}\nContent-Type: text/plain; charset=utf-8\n\n{}\n"
 
 NEW_SPAM = "Hi, I saw your photos and I think you would be a lovely ambassador for our jewellery, can we talk?"
-NEW_SPAM_AGAIN = "Hello, I saw your photos, you would be a lovely ambassador for our jewellery brand"
+NEW_SPAM_AGAIN = "Hello, I saw your photos and I think you would be a lovely ambassador for our jewellery brand"
 
 
 def examples() -> list[tuple[str, str]]:

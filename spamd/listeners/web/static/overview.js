@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { ago, el, fill, menu, modelMenu, number, poll, sentence } from "./dom.js";
-import { bars } from "./message.js";
+import { bars, describe } from "./message.js";
 
 const kindOf = (label) => (label === "spam" ? "spam" : "normal");
 const panel = (title, ...children) => el("section", { class: "panel" }, el("h3", {}, title), children);
@@ -50,7 +50,7 @@ function health({ backlog, workers, streams, server }) {
 
 function strongest(top) {
   return Object.entries(top.labels).map(([label, words]) => {
-    const rows = words.map(({ name, weight, examples }) => [name, weight, `${number(examples[label])}×`, kindOf(label)]);
+    const rows = words.map(({ name, weight, examples }) => [describe(name), weight, `${number(examples[label])}×`, kindOf(label)]);
     return panel(`Strongest words for ${label}`, rows.length ? bars(rows) : note("None yet."));
   });
 }
@@ -72,7 +72,7 @@ export function overview(first, signal) {
   async function update() {
     const [status, periods] = await Promise.all([get("status"), get("history", { model: model.value, minutes: span.value })]);
     const examples = Object.entries(status.models[model.value].examples);
-    const problems = status.problems.map((problem) => el("li", { class: "hostile" }, sentence(problem)));
+    const problems = status.problems.filter((problem) => !problem.includes(`model ${model.value} has no example`)).map((problem) => el("li", { class: "hostile" }, sentence(problem)));
     fill(notices, examples.some(([, count]) => !count) && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
     const counts = bars(examples.map(([label, count]) => [label, count, number(count), kindOf(label)]));
     fill(figures, charts(periods), panel("Examples", counts), health(status));

@@ -66,6 +66,7 @@ class Section {
     this.more.disabled = true;
     const query = { ...this.view.filters(), unsure: this.unsure, cursor: this.cursor };
     const { messages, next } = await get("messages", query).finally(() => (this.more.disabled = false));
+    if (this.unsure) messages.sort((a, b) => Boolean(a.learnt) - Boolean(b.learnt));
     const cards = messages.map((message) => new Card(message, this.view.labels(), this.view));
     this.cards.push(...cards);
     this.list.append(...cards.map((card) => card.node));
