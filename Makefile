@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test lint package-check redis
+.PHONY: demo test test-servers chaos soak lint package-check redis
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -10,6 +10,13 @@ demo: .venv/installed redis
 test: .venv/installed-dev redis
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
 	$(BIN)/pytest -n 2 $(TESTS)
+
+test-servers: test .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server
+	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/redis/bin/redis-server $(BIN)/pytest -n 2 $(TESTS)
+	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/valkey/bin/valkey-server $(BIN)/pytest -n 2 $(TESTS)
+
+chaos soak: .venv/installed-dev redis
+	$(BIN)/python -m benchmarks.$@ $(OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -22,6 +29,10 @@ package-check: .venv/installed redis
 
 redis:
 	@command -v valkey-server >/dev/null || scripts/need redis-server redis-server redis-server
+
+# Each in a folder of its own and off PATH, so that `make test` keeps the system's server.
+.tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D:/bin=) --override-channels --channel conda-forge $(@F)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spamd needs Python 3.11 or later: set PYTHON.")'

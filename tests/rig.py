@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 
@@ -60,6 +60,15 @@ def program(name):
     return found
 
 
+def has_finished(client, stream):
+    last = client.xrevrange(stream, count=1)
+    groups = client.xinfo_groups(stream) if last else []
+    return not last or any(
+        group["name"] == b"spamd" and group["last-delivered-id"] == last[0][0] and not group["pending"]
+        for group in groups
+    )
+
+
 class Server:
     """The redis-server or valkey-server on PATH, or the program that TEST_REDIS_SERVER names."""
 
@@ -75,6 +84,34 @@ class Server:
     def start(self):
         self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
         wait_for(self._listening)
+
+    def is_loaded(self):
+        return not self.client.info("persistence")["loading"]
+
+    @contextmanager
+    def configured(self, name, value):
+        before = self.client.config_get(name)[name]
+        self.client.config_set(name, value)
+        try:
+            yield
+        finally:
+            self.client.config_set(name, before)
+
+    def full(self):
+        return self.configured("maxmemory", 1)
+
+    def short_of_replicas(self):
+        return self.configured("min-replicas-to-write", 1)
+
+    @contextmanager
+    def demoted(self):
+        """A read-only replica of a primary that never answers."""
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            self.client.replicaof(*silent.getsockname())
+            try:
+                yield
+            finally:
+                self.client.replicaof("NO", "ONE")
 
     def kill(self):
         self.process.kill()
@@ -112,12 +149,7 @@ class Server:
         return [_decoded(fields) for _, fields in self.client.xrange(stream)]
 
     def finished(self, stream):
-        last = self.client.xrevrange(stream, count=1)
-        groups = self.client.xinfo_groups(stream) if last else []
-        return not last or any(
-            group["name"] == b"spamd" and group["last-delivered-id"] == last[0][0] and not group["pending"]
-            for group in groups
-        )
+        return has_finished(self.client, stream)
 
     def drain(self, seconds=30):
         wait_for(lambda: self.finished(MESSAGES) and self.finished(FEEDBACK), seconds)

@@ -1,0 +1,125 @@
+"""Seeded traffic for the chaos run, and the check of what came of it. It knows nothing of the faults."""
+
+import json
+import random
+import subprocess
+import time
+from collections import Counter, defaultdict, deque
+from contextlib import closing, suppress
+from itertools import chain
+
+import redis
+
+from spamd.settings import Settings
+from spamd.store.database import Database
+from tests.rig import SPAMD, has_finished, wait_for
+
+BATCH_MESSAGES, BATCH_LABELS = 200, 20
+_TOKEN = "chaos"
+_ADD_ONCE = """#!lua
+if tonumber(redis.call('GET', KEYS[3]) or 0) >= tonumber(ARGV[1]) then return end
+for stream, entries in ipairs(cjson.decode(ARGV[2])) do
+  for _, fields in ipairs(entries) do redis.call('XADD', KEYS[stream], '*', unpack(fields)) end
+end
+redis.call('SET', KEYS[3], ARGV[1])
+"""
+
+
+class Traffic:
+    def __init__(self, deployment, seed):
+        self._deployment, self._client, self._chance = deployment, deployment.client, random.Random(seed)
+        self._batches = self.messages = self.labels = 0
+        self._recent = deque(maxlen=8)  # few, so that one id's feedback comes close together
+        self._last_labels = {}
+        self._outcomes = defaultdict(list)  # by partition: each feedback's id and right outcome
+
+    def send_batch(self):
+        """Waits out any fault. The batch's number is stored with its entries, so a repeat adds nothing."""
+        messages = [self._message() for _ in range(BATCH_MESSAGES)]
+        feedback = [self._feedback(messages) for _ in range(BATCH_LABELS)]
+        self._batches += 1
+        shares = defaultdict(lambda: ([], []))
+        for stream, entries in enumerate((messages, feedback)):
+            for entry in entries:
+                shares[self._deployment.partition_of(entry["id"])][stream].append([*chain(*entry.items())])
+        for base, share in shares.items():
+            self._add_once(base, share)
+
+    def drain(self, seconds):
+        """What is unfinished after this long counts as lost."""
+        streams = [f"{base}:{name}" for base in self._deployment.partitions for name in ("messages", "feedback")]
+        with suppress(AssertionError):
+            wait_for(lambda: all(has_finished(self._client, stream) for stream in streams), seconds)
+
+    def damage(self):
+        """How often each promise was broken."""
+        return {**self._answers(), "wrong outcomes": self._wrong_outcomes(), **self._model()}
+
+    def _message(self):
+        self.messages += 1
+        words = [f"w{int(self._chance.paretovariate(0.4)) % 20_000}x" for _ in range(self._chance.randint(3, 12))]
+        return {"id": f"m{self.messages}", "text": " ".join(words)}
+
+    def _feedback(self, messages):
+        chance = self._chance
+        if not self._recent or chance.random() < 0.4:
+            self._recent.append(chance.choice(messages))
+        message, label = chance.choice(self._recent), chance.choice(["spam", "spam", "normal", "normal", None])
+        identity, old = message["id"], self._last_labels.get(message["id"])
+        outcome = "unchanged" if label == old else "forgotten" if not label else "relabelled" if old else "learned"
+        self._outcomes[self._deployment.partition_of(identity)].append((identity, outcome))
+        self._last_labels[identity] = label
+        self.labels += 1
+        if label is None:
+            return {"id": identity, "action": "forget", "reply": _TOKEN}
+        return chance.choice([message, {"id": identity}]) | {"label": label, "reply": _TOKEN}
+
+    def _add_once(self, base, share):
+        keys, deadline = [f"{base}:{name}" for name in ("messages", "feedback", "chaos:sent")], time.monotonic() + 120
+        while True:
+            try:
+                return self._client.eval(_ADD_ONCE, len(keys), *keys, self._batches, json.dumps(share))
+            except Exception as error:
+                # Killing a server closes its client's sockets under this thread, which redis-py does not expect.
+                if time.monotonic() > deadline:
+                    raise redis.RedisError("Redis took no entries for two minutes") from error
+                time.sleep(0.02)
+
+    def _read(self, stream):
+        after = "-"
+        while page := self._client.xrange(stream, after, count=10_000):
+            yield from page
+            after = b"(" + page[-1][0]
+
+    def _answers(self):
+        found, sent = Counter({"lost": 0, "doubled": 0, "misdirected": 0, "rejects": 0}), 0
+        for base in self._deployment.partitions:
+            for asked, answered in (("messages", "verdicts"), ("feedback", f"reply:{_TOKEN}")):
+                answers = Counter((each[b"entry"], each[b"id"]) for _, each in self._read(f"{base}:{answered}"))
+                for entry, fields in self._read(f"{base}:{asked}"):
+                    times, sent = answers.pop((entry, fields[b"id"]), 0), sent + 1
+                    found["lost"] += times == 0
+                    found["doubled"] += times > 1
+                found["misdirected"] += len(answers)
+            found["rejects"] += self._client.xlen(f"{base}:rejects")
+        return {"entries missing or added twice": abs(sent - self.messages - self.labels), **found}
+
+    def _wrong_outcomes(self):
+        """Feedback that is applied twice or out of turn finds another example than it should, and says so."""
+        wrong = 0
+        for base, outcomes in self._outcomes.items():
+            replies = {each[b"entry"]: each for _, each in self._read(f"{base}:reply:{_TOKEN}")}
+            for (entry, _), (_, outcome) in zip(self._read(f"{base}:feedback"), outcomes, strict=False):
+                wrong += entry in replies and replies[entry].get(b"outcome") != outcome.encode()
+        return wrong
+
+    def _model(self):
+        database = Database(Settings(redis_url=self._deployment.url))
+        with closing(database.link):
+            stored, _ = database.model("default").examples([identity.encode() for identity in self._last_labels])
+        labels = zip(stored, self._last_labels.values(), strict=True)
+        check = subprocess.run([*SPAMD, "check", "--redis", self._deployment.url], stdout=subprocess.DEVNULL)
+        return {
+            "ids without their last label": sum((found and found.example.label) != last for found, last in labels),
+            "faults found by spamd check": int(check.returncode != 0),
+        }
