@@ -38,15 +38,17 @@ class Result(NamedTuple):
     damage: dict
 
 
-def run(messages, faults, *, seed=0, deployment="one-server", without=None):
+def run(messages, faults, *, seed=0, deployment="one-server", only="", without=None):
     """Traffic and faults both go on until there has been enough of each."""
     with tempfile.TemporaryDirectory() as folder:
         launch = copy_without(without, Path(folder)) if without else {}
         with DEPLOYMENTS[deployment](folder, **launch) as deployed, ThreadPoolExecutor(1) as pool:
             traffic, struck, enough = Traffic(deployed, seed), Counter(), threading.Event()
+            chosen = [(kind, cause) for kind, cause in deployed.faults() if only in kind]
+            assert chosen, f"no kind of fault has {only!r} in its name"
             sending = pool.submit(send, traffic, enough)
             try:
-                for kind, cause, chance in shuffled_rounds(deployed.faults(), seed):
+                for kind, cause, chance in shuffled_rounds(chosen, seed):
                     if sending.done() or (traffic.messages >= messages and struck.total() >= faults):
                         break
                     struck[kind] += bool(cause(chance))
@@ -89,6 +91,7 @@ def main():
     parser.add_argument("--faults", type=int, default=100, help="at least this many")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--deployment", choices=DEPLOYMENTS, default="one-server")
+    parser.add_argument("--only", default="", metavar="WORD", help="only the kinds of fault with this in their name")
     parser.add_argument("--without", choices=SAFEGUARDS, help="remove a safeguard from a copy, to see the run fail")
     began, result = time.monotonic(), run(**vars(parser.parse_args()))
     print(f"{result.messages:,} messages and {result.labels:,} labels in {time.monotonic() - began:.0f} s")

@@ -8,6 +8,8 @@ def test_a_short_chaos_run_does_no_damage():
     assert not any(result.damage.values()), result
 
 
-@pytest.mark.parametrize(("safeguard", "damage"), [("pending-check", "doubled"), ("receipts", "wrong outcomes")])
-def test_it_fails_without_a_safeguard(safeguard, damage):
-    assert chaos.run(10_000, 18, without=safeguard).damage[damage]
+@pytest.mark.parametrize(
+    ("safeguard", "fault", "damage"), [("pending-check", "frozen", "doubled"), ("receipts", "cut", "wrong outcomes")]
+)
+def test_it_fails_without_a_safeguard(safeguard, fault, damage):
+    assert chaos.run(5000, 12, only=fault, without=safeguard).damage[damage]

@@ -10,15 +10,17 @@ from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store import stats
 from spamd.store.hold import Hold
-from spamd.store.models import LockedError
+from spamd.store.models import LockedError, ModelStore
 from spamd.store.retention import Trimmer, rules
 
 _REPORT_SECONDS = 10.0
+_REBUILD_PAUSE_SECONDS = 30.0
 
 
 class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
+        self._rebuild_at: dict[str, float] = {}
         self._trimmers = [
             Trimmer(streams, rule)
             for streams in self._database.partitions
@@ -27,14 +29,17 @@ class Housekeeper:
 
     def free_memory(self) -> None:
         """This works when Redis is full."""
+        self.trim()
+        now = self._database.now()
+        for name in self._database.model_names():
+            # Another worker, or status, deals with these.
+            with contextlib.suppress(LockedError, ModelError, InputError):
+                self._tend(name, now)
+
+    def trim(self) -> None:
         now = self._database.now()
         for trimmer in self._trimmers:
             trimmer.trim(now)
-        for name in self._database.model_names():
-            with contextlib.suppress(
-                LockedError, ModelError, InputError
-            ):  # another worker, or status, deals with these
-                self._tend(name, now)
 
     def report(self) -> None:
         with contextlib.suppress(UnavailableError):  # a full Redis refuses this, and other work may still go on
@@ -48,10 +53,21 @@ class Housekeeper:
         if state.locked_until > now:
             return
         if recount.is_outdated(state):
-            log.info("rebuilding a model that an older tokenizer counted", model=name)
-            log.info("rebuilt", model=name, examples=recount.rebuild(store))
+            if now >= self._rebuild_at.get(name, 0):
+                self._rebuild(store)
         elif state.locked_until:
             with Hold(store):
                 log.info("removed what an interrupted rebuild or import left", model=name)
         elif max(state.examples.values(), default=0) > (state.settings.max_examples or float("inf")):
             self._engine.learner(name).expire()
+
+    def _rebuild(self, store: ModelStore) -> None:
+        log.info("rebuilding a model that an older tokenizer counted", model=store.name)
+        try:
+            log.info("rebuilt", model=store.name, examples=recount.rebuild(store))
+        except LockedError:
+            pass  # another worker was first
+        except UnavailableError as error:
+            # Redis may have no room for a second copy. Trying again at once would starve the other models.
+            log.warning("the rebuild failed, and will be tried again", model=store.name, cause=str(error))
+            self._rebuild_at[store.name] = self._database.now() + _REBUILD_PAUSE_SECONDS

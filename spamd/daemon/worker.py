@@ -80,7 +80,12 @@ class Worker:
         """Put in place all that Redis may have lost."""
         if self._database.private:
             self._database.private.start()
-        store_settings(self._database, self._settings.models, overwrite=not self._vitals.configured)
+        self._housekeeper.trim()  # first, since a full Redis may refuse the steps below
+        try:
+            store_settings(self._database, self._settings.models, overwrite=not self._vitals.configured)
+        except ModelError:
+            if not self._vitals.configured:  # after start-up, it holds up only the entries that need it
+                raise
         self._vitals.configured = True
         for streams in self._database.partitions:
             streams.create_groups()

@@ -11,6 +11,7 @@ from spamd.store.streams import Streams
 _CALLS = 50  # at a time, so that entries are not kept waiting
 _INDEX_SECONDS = 60
 _MEASURING_SHARE = 0.005  # of Redis' time
+_MEASURING_SECONDS = 60  # apart at most, since a stall looks like a slow measurement
 
 
 class Rule(NamedTuple):
@@ -65,5 +66,5 @@ class Trimmer:
             self._streams.link.call("MEMORY", "USAGE", key, "SAMPLES", 0 if key == rule.stream else 20) or 0
             for key in self._keys
         )
-        self._measure_at = began + (time.monotonic() - began) / _MEASURING_SHARE
+        self._measure_at = began + min((time.monotonic() - began) / _MEASURING_SHARE, _MEASURING_SECONDS)
         return max(math.ceil(length * (1 - rule.megabytes * 1e6 / size)), 0) if size else 0

@@ -1,0 +1,79 @@
+"""What goes wrong with workers, and with how they are run."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.proxy import Proxy, Trap
+from tests.rig import FEEDBACK, MESSAGES, REJECTS, SPAMD, VERDICTS, wait_for
+
+FRAGILE = """
+import os
+from spamd.cli import main
+from spamd.daemon import entries
+from spamd.engine import lessons
+
+def read(text, *rest, read=entries.read):
+    return os._exit(%d) if text == "fatal" else read(text, *rest)
+
+entries.read = lessons.read = read
+main()
+"""
+
+
+@pytest.mark.parametrize(("stream", "workers", "exit_code"), [(MESSAGES, 1, 127), (FEEDBACK, 2, 1)])
+def test_an_entry_that_kills_every_worker_is_rejected_alone(server, start, stream, workers, exit_code):
+    texts = ["fatal" if n == 20 else f"hello {n}" for n in range(50)]
+    server.add_many(stream, [{"id": n, "text": text, "label": "spam", "reply": "r"} for n, text in enumerate(texts)])
+    start("reclaim_seconds = 0.5", workers=workers, command=[sys.executable, "-c", FRAGILE % exit_code])
+    server.drain()
+    (reject,) = server.entries(REJECTS)
+    assert (reject["id"], reject["original.text"]) == ("20", "fatal")
+    assert "ended a worker" in reject["error"]
+    assert sorted(int(reply["id"]) for reply in server.entries("spamd:reply:r")) == list(range(50))
+    assert (server.client.xlen(VERDICTS) if stream == MESSAGES else server.counts()["counts:spam"]["hello"]) == 49
+
+
+def test_two_labels_on_two_workers_end_as_the_later_one(server, start, stack, cli):
+    proxy, overtaken, arrived = stack.enter_context(Proxy(server.port)), threading.Event(), threading.Event()
+    proxy.trap = trap = Trap("commit", before=lambda _: overtaken.wait(60), after=lambda _: arrived.set())
+    start("reclaim_seconds = 0.2", url=proxy.url, workers=2)
+    server.add(FEEDBACK, id="a", text="hello", label="spam")
+    wait_for(trap.sprung.is_set)
+    assert server.ask(FEEDBACK, id="a", label="normal")["outcome"] == "relabelled"
+    # With the example gone, only the receipt can tell that the first worker's commit is late.
+    assert server.ask(FEEDBACK, id="a", action="forget")["outcome"] == "forgotten"
+    overtaken.set()
+    wait_for(arrived.is_set)
+    assert server.ask(FEEDBACK, id="a", text="hello", label="normal")["outcome"] == "learned"
+    assert server.counts().keys() == {"counts:normal", "surprise:normal"}
+    cli("check")
+
+
+def test_restarts_leave_a_short_list_of_consumers(server, start):
+    server.client.xgroup_create(MESSAGES, "spamd", 0, mkstream=True)
+    for n in range(200):
+        server.add(MESSAGES, text="hello")
+        server.client.xreadgroup("spamd", f"dead-{n}", {MESSAGES: ">"})
+        server.client.hset("spamd:workers", f"dead-{n}", "[0, {}]")
+    daemon = start("reclaim_seconds = 0.1")
+    server.drain()
+    assert server.client.xlen(VERDICTS) == 200
+    wait_for(lambda: len(server.client.xinfo_consumers(MESSAGES, "spamd")) <= 1)
+    assert server.client.hlen("spamd:workers") == 1
+    daemon.stop()
+    assert not server.client.xinfo_consumers(MESSAGES, "spamd")
+
+
+def test_what_one_user_teaches_another_gets(server, cli, tmp_path):
+    cli("learn", "spam", "claim your prize")
+    cli("learn", "normal", "lunch at noon")
+    home = dict.fromkeys(("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"), str(tmp_path / "someone-else"))
+    command = [*SPAMD, "classify", "--json", "--redis", server.url, "a prize"]
+    theirs = subprocess.run(command, env=os.environ | home, capture_output=True, check=True).stdout
+    assert json.loads(theirs) == json.loads(cli("classify", "--json", "a prize").output)
+    assert json.loads(theirs)["label"] == "spam"
