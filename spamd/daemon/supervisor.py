@@ -74,7 +74,8 @@ class Supervisor:
         while not self._stopping:
             for slot in self._slots:
                 if slot.process and (code := slot.process.exitcode) is not None:
-                    if code > 1:  # it has logged why it cannot start, and another would fare no better
+                    # It has logged why it cannot start, and another would fare no better.
+                    if code > 1 and not slot.vitals.configured:
                         return code
                     self._bury(slot, code)
                 if slot.process is None and time.monotonic() >= slot.start_at:

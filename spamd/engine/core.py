@@ -9,12 +9,13 @@ from spamd.engine.fields import message_of
 from spamd.engine.learning import Learner, as_error
 from spamd.engine.lessons import Body, Lesson
 from spamd.engine.model import Model, unknown_model
-from spamd.engine.receipts import Source
+from spamd.engine.receipts import OUT_OF_ORDER, Source
 from spamd.errors import InputError, SettingsError
 from spamd.features.document import Document
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, ModelSettings, is_model_name
 from spamd.store.database import Database
+from spamd.store.examples import unpack
 from spamd.store.models import State
 
 
@@ -65,7 +66,13 @@ class Engine:
         for label in {lesson.label for lesson in lessons if lesson.label is not None}:
             settings.label(label)
         self._find_bodies(name, [lesson for lesson in lessons if lesson.label is not None and lesson.body is None])
-        return [as_error(outcome) or outcome for outcome in self._learners[name].learn(lessons, source)]
+        learner = self._learners[name]
+        outcomes = learner.learn(lessons, source)
+        for lesson, outcome in zip(lessons, outcomes, strict=True):
+            # A body that was refused left no receipt. In a repeated batch, refuse it for the same cause.
+            if outcome == OUT_OF_ORDER and (body := lesson.retained[1] if lesson.retained else lesson.body):
+                learner.model.estimator.check([unpack(body.packed)])
+        return [as_error(outcome) or outcome for outcome in outcomes]
 
     def _find_bodies(self, name: str, lessons: list[Lesson]) -> None:
         for streams in self.database.partitions:
