@@ -172,10 +172,10 @@ def test_sigterm_finishes_the_batch_in_hand(server, start):
 
 def test_a_dead_worker_is_replaced_and_its_entries_get_one_verdict(server, start):
     daemon = start()
-    (worker,) = daemon.children()
+    (worker,), (name,) = daemon.children(), wait_for(lambda: server.client.hkeys("spamd:workers"))
     worker.suspend()
     server.add_many(MESSAGES, [{"id": n, "text": "hello"} for n in range(50)])
-    wait_for(lambda: server.client.xpending(MESSAGES, "spamd")["pending"])
+    server.client.xreadgroup("spamd", name, {MESSAGES: ">"})  # as the worker would have, a moment later
     worker.send_signal(signal.SIGKILL)
     server.drain()
     assert sorted(int(verdict["id"]) for verdict in server.entries(VERDICTS)) == list(range(50))
