@@ -7,14 +7,18 @@ FEATURES = 1000
 FEATURES_BYTES = 64 * 2**10
 ID_BYTES = 1024
 
-# Past these, what was read is scored.
+# Past these, both ends are read and scored, so that padding on one side cannot push the rest out.
 TEXT_CHARACTERS = 16_000
-MIME_PARTS = 1000
-ENCODED_MESSAGES = 8
-DASHED_LINES = 100_000
+BLANK_CHARACTERS = 2 * 2**20
 HEADER_BYTES = 256 * 2**10
 PART_BYTES = 2**20
 TEXT_BYTES_PER_MAIL = 2 * 2**20
+ENCODED_MESSAGE_BYTES = 8 * 2**20
+
+# Past these, a mail's structure is given up. Of the rest, the first text and the last part are read.
+MIME_PARTS = 1000
+DASHED_LINES = 100_000
+HEADER_BYTES_PER_MAIL = 512 * 2**10
 
 # A batch ends at whichever comes first.
 BATCH_ENTRIES = 1000

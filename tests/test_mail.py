@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd import Message
-from spamd.features import mime
+from spamd.features.decoding import decode_header
 from spamd.features.document import content_id, read
 from spamd.features.html import read_html
 from tests.rig import shared_file
@@ -176,4 +176,4 @@ def test_what_the_standard_library_writes_is_read_back(text, encoding, depth):
 
 @given(st.binary(max_size=60), st.sampled_from([b"utf-8", b"gb2312", b"utf-16", b"utf-7", b"hz-gb-2312", b"\xff"]))
 def test_any_header_decodes(data, charset):
-    assert isinstance(mime.decode_header(b"=?" + charset + b"?b?" + data + b"?= " + data, charset), str)
+    assert isinstance(decode_header(b"=?" + charset + b"?b?" + data + b"?= " + data, charset), str)

@@ -5,7 +5,7 @@ message alike. An entry is worked out when its code point is first met.
 """
 
 import re
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import unicodedata2 as unicode
@@ -30,6 +30,7 @@ _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "M
 _LATIN_LIKE = ("CYRILLIC", "GREEK", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU", "CANADIAN")
 _BLANK = re.compile("VARIATION SELECTOR|HANGUL .*FILLER|GRAPHEME JOINER|KHMER VOWEL INHERENT|ARABIC TATWEEL")
 _STYLED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER) (\w)$")
+_LIGATURE = 4  # a few characters stand for whole phrases, which would swell a batch
 _PHONETIC = range(0x250, 0x2B0)
 
 
@@ -43,7 +44,7 @@ def describe(char: str) -> int:
     category, name = unicode.category(char), unicode.name(char, "")
     if category[0] == "Z" or char in "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u2800":
         return KNOWN | ord(" ")
-    if category in ("Cf", "Cc") or _BLANK.search(name):
+    if is_blank(char):
         return KNOWN | INVISIBLE
     if category == "Cs":
         return KNOWN | SINGLE | 0xFFFD
@@ -64,6 +65,14 @@ def describe(char: str) -> int:
     return KNOWN | WORD | script | (UPPER if category == "Lu" else 0) | ord(_lower(char, name))
 
 
+def is_blank(char: str) -> bool:
+    """Whether a character is a space or invisible."""
+    category = unicode.category(char)
+    if category in ("Mn", "Lo", "Lm"):
+        return bool(_BLANK.search(unicode.name(char, "")))
+    return category[0] == "Z" or category in ("Cf", "Cc") or char == "\u2800"
+
+
 def unstyled(char: str) -> str:
     """The ordinary letters or digits that a character draws, or the character itself."""
     if letter := _STYLED_LETTER.search(unicode.name(char, "")):
@@ -71,10 +80,10 @@ def unstyled(char: str) -> str:
     if ord(char) in _PHONETIC:
         return latin_twin(char) or char
     plain: str = unicode.normalize("NFKC", char)
-    return plain if len(plain) == 1 or unicode.category(char)[0] in "LM" else char
+    return plain if len(plain) == 1 or (unicode.category(char)[0] in "LM" and len(plain) <= _LIGATURE) else char
 
 
-@cache
+@lru_cache(maxsize=4096)
 def latin_twin(char: str) -> str:
     """The ASCII letter or digit that a character passes for, if any."""
     from confusable_homoglyphs.confusables import confusables_data  # slow to load, seldom needed

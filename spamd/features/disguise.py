@@ -5,7 +5,7 @@ The tokenizer calls this only for the few texts in which it sees a sign of one.
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 
 import unicodedata2 as unicode
 
@@ -18,6 +18,7 @@ SEPARATORS = " .-_*\xa0"
 KINDS = ("invisible", "styled", "marks", "look-alike", "spaced")
 INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED = (1 << bit for bit in range(len(KINDS)))
 
+_REMEMBERED = 20_000
 _CYRILLIC = "аеорсухкАВЕКМНОРСТУХ"  # the letters that Latin ones are swapped in for
 _DECORATION = re.compile("[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]")
 _MARK_PILE = re.compile("m{9,}")
@@ -33,8 +34,10 @@ class _PerCharacter(dict[int, str]):
         self._rule = rule
 
     def __missing__(self, code: int) -> str:
-        self[code] = self._rule(chr(code))
-        return self[code]
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        self[code] = found = self._rule(chr(code))
+        return found
 
 
 @cache
@@ -119,7 +122,6 @@ def _unmix(text: str) -> tuple[str, bool]:
     return _rewrite(text, roles, _LETTERS, lambda word, kinds: _unmix_word(word, kinds, mostly_latin)), True
 
 
-@lru_cache(maxsize=4096)
 def _unmix_word(word: str, roles: str, mostly_latin: bool) -> str:
     latin, other = roles.count("L"), roles.count("F")
     if latin > other or (latin == other and mostly_latin):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -10,8 +11,12 @@ from msgspec import Struct
 from spamd import limits
 from spamd.errors import InputError
 from spamd.features import mail as mails
+from spamd.features.excerpt import excerpt
 
 Scalar = str | int | float | bool | None
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_INTEGER_BITS = 10_000  # Python refuses to spell much longer ones
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -47,9 +52,7 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
         raise too_large(len(body))
     document = Document(text or "") if mail is None else Document(*mails.read_mail(mail))
     if len(document.text) > limits.TEXT_CHARACTERS:
-        # Both ends, so that padding on one side cannot push the rest out.
-        whole, half = document.text.strip(), limits.TEXT_CHARACTERS // 2
-        document.text = whole if len(whole) <= 2 * half else f"{whole[:half]}\n{whole[1 - half :]}"
+        document.text = excerpt(document.text)
     if features is not None:
         document.features = checked_values(features)
     return document
@@ -63,7 +66,9 @@ def content_id(message: Message) -> str:
     """The identity of a message without an id."""
     digest = hashlib.sha256()
     if message.mail is not None:
-        digest.update(b"m" + mails.lasting_content(message.mail))
+        digest.update(b"m")
+        for block in mails.lasting_content(message.mail):
+            digest.update(block)
     elif message.text is not None:
         digest.update(b"t" + message.text.encode("utf-8", "surrogatepass"))
     if message.features:
@@ -86,8 +91,8 @@ def checked_id(identity: bytes) -> bytes:
 
 
 def well_formed(text: str) -> str:
-    """The text without lone surrogates, which cannot be stored."""
-    return text if text.isascii() else text.encode("utf-8", "surrogatepass").decode(errors="replace")
+    """The text without lone surrogates, which cannot be stored. It gets no longer, so its limit still holds."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def checked_values(features: Mapping[str, Scalar]) -> dict[str, str]:
@@ -107,7 +112,7 @@ def _value(name: str, value: Scalar) -> str:
             return well_formed(value)
         case bool():
             return "true" if value else "false"
-        case int():
+        case int() if value.bit_length() <= _INTEGER_BITS:
             return str(value)
         case float() if math.isfinite(value):
             return str(int(value) if value.is_integer() else value)

@@ -9,22 +9,25 @@ from html import unescape
 from typing import NamedTuple
 
 _INSIDE_TAG = r"""(?:[^>=]++|=\s*+(?:"[^"]{0,2000}+"|'[^']{0,2000}+')?)*+>?"""
-_UNSEEN = re.compile(r"<(?:!--.*?(?:-->|\Z)|(script|style|title)\b.*?(?:</\1[^>]*+>?|\Z))", re.I | re.S)
+_UNSEEN = re.compile(
+    r"<(?:!--(?:-?>|.*?(?:--!?>|\Z))|(script|style|title)(?=[\s/>]).*?(?:</\1[^>]*+>?|\Z))", re.I | re.S
+)
 _BLOCK_TAG = re.compile(
     r"</?(?:p|br|div|t[dhr]|table|li|[uod]l|d[dt]|h[1-6r]|img|center|blockquote|pre|option|section)\b" + _INSIDE_TAG,
     re.I,
 )
 _OTHER_TAG = re.compile(r"<[a-zA-Z/!?]" + _INSIDE_TAG)
 _NAMED_TAG = re.compile(r"<(/?)([a-zA-Z][\w:]*+)(" + _INSIDE_TAG + ")")
-_LINK = re.compile(r"""=\s*+["']?((?:https?:|mailto:|HTTPS?:)[^\s"'<>]{1,120})""")
+_LINK = re.compile(r"""=\s*+["']?((?i:https?:|mailto:)[^\s"'<>]{1,120})""")
 _HIDING = re.compile(
     r"""display\s*+:\s*+none|visibility\s*+:\s*+hidden|\shidden(?=[\s>]|=["']?(?:hidden|["']))"""
     r"""|opacity\s*+:\s*+0(?![.\d]*[1-9])|font-size\s*+:\s*+(?:0(?![.\d]*[1-9])|[01](?:\.\d++)?p[xt])"""
 )
+_ATTRIBUTE = re.compile(r"""([^\s=/>]++)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>]*+))?""")
 _FONT_SIZE = "font-size"
 _HINTS = ("none", "hidden", "opacity", _FONT_SIZE)
 _VOID = frozenset({"img", "br", "hr", "input", "meta", "link", "area", "col", "wbr", "base"})
-_LONG_REFERENCE = re.compile(r"&#0*+(\d{1,8})\d*+")
+_LONG_REFERENCE = re.compile(r"&#0*([0-9]{1,8})[0-9]*+")
 
 
 class Page(NamedTuple):
@@ -43,6 +46,16 @@ def _text(html: str) -> str:
     return " ".join(unescape(_LONG_REFERENCE.sub(r"&#\1", text)).split())
 
 
+def _hiding(attributes: str) -> str:
+    """What hides an element, if anything. Words in other attributes or properties, or overridden, do not."""
+    if not _HIDING.search(attributes):
+        return ""
+    values = dict(reversed(_ATTRIBUTE.findall(attributes)))
+    declarations = values.get("style", "").strip("\"'").split(";")
+    in_force = {each.partition(":")[0].strip(): each.strip() for each in declarations}
+    return next(filter(_HIDING.match, in_force.values()), "hidden" * ("hidden" in values))
+
+
 def _split_hidden(html: str) -> tuple[str, str]:
     """The markup outside, and inside, the elements that an attribute hides."""
     lowered = html.lower()
@@ -59,8 +72,8 @@ def _split_hidden(html: str) -> tuple[str, str]:
             if not depth:
                 hidden.append(html[position : tag.start()])
                 position = tag.start()
-        elif not closing and name not in _VOID and (how := _HIDING.search(attributes)):
+        elif not closing and name not in _VOID and (how := _hiding(attributes)):
             shown.append(html[position : tag.start()])
-            hider, depth, position, by_size = name, 1, tag.end(), how[0].startswith(_FONT_SIZE)
+            hider, depth, position, by_size = name, 1, tag.end(), how.startswith(_FONT_SIZE)
     # An element that is never closed hides nothing here, since mail readers differ on where it ends.
     return "".join([*shown, html[position:]]), " ".join(hidden)

@@ -1,9 +1,11 @@
 """Which of a mail's headers and parts are evidence, and which make up its identity."""
 
 import re
+from collections.abc import Iterator
 
 from spamd import limits
 from spamd.features import mime
+from spamd.features.decoding import decode_header, decode_text
 from spamd.features.html import read_html
 
 # Only headers that senders and relays write. Scanners and mailboxes add theirs between scoring
@@ -18,19 +20,24 @@ _NAMES = _VALUES | frozenset(
 )
 _IDENTITY = frozenset(b"from to cc subject date message-id".split())
 _QUEUE_ID = re.compile(rb"\sid\s+\S+")
-_MBOX_QUOTE = re.compile(rb"\n>+From ")
+_MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
 _HOPS = 3
 _VALUE_BYTES = 200
 _SUBJECT_BYTES = 1000
 _LINES = 12
+_SHORT_PAGE = 1000
+_BLOCK_BYTES = 2**20
 
 
 def read_mail(raw: bytes) -> tuple[str, str, str]:
     """A mail's text, subject and envelope."""
     parts = list(mime.parts(raw))
     charset = next((part.charset for part in parts if part.charset), b"")
-    texts, structure, links = [], [], []
-    budget = limits.TEXT_BYTES_PER_MAIL
+    texts, structure, links = list[str](), [], []
+    # A multipart's own content is a preamble that nobody sees, unless no part follows.
+    readable = ("text/", "multipart/") if len(parts) == 1 else "text/"
+    share = limits.PART_BYTES if len(parts) == 1 else _share(parts, readable)
+    plain_at, alternatives = None, False
     for part in parts:
         if part.headers:
             encoding = b"%s %s" % (part.charset[:40], part.encoding[:40])
@@ -38,22 +45,40 @@ def read_mail(raw: bytes) -> tuple[str, str, str]:
         if part.filename:
             structure.append(f"attachment: {part.filename[-_VALUE_BYTES:]}")
         if part is not parts[0] and (inner_subject := dict(part.headers).get(b"subject")):
-            texts.append(mime.decode_header(inner_subject[:_SUBJECT_BYTES], charset))
-        # A multipart's own content is a preamble that nobody sees, unless no part follows.
-        readable = part.media_type.startswith("text/") or (len(parts) == 1 and part.media_type.startswith("multi"))
-        if readable and budget > 0:
-            content = part.content(limits.PART_BYTES)
-            budget -= len(content)
-            text = mime.decode_text(content, part.charset or charset)
-            if part.media_type == "text/html":
-                text, hidden, found = read_html(text)
-                links += [f"link: {link}" for link in found[:_LINES]]
-                if hidden:
-                    structure.append(f"hidden: {hidden[:_VALUE_BYTES]}")
-            texts.append(text.strip())
+            texts.append(decode_header(inner_subject[:_SUBJECT_BYTES], charset))
+        if part.media_type.startswith("multipart/") and part.media_type != "multipart/related":
+            plain_at, alternatives = None, part.media_type == "multipart/alternative"
+        if not part.media_type.startswith(readable):
+            continue
+        pieces = [decode_text(content, part.charset or charset) for content in part.contents(share)]
+        if part.media_type != "text/html":
+            plain_at = len(texts) if alternatives and plain_at is None else plain_at
+            texts.append("\n".join(pieces).strip())
+            continue
+        pages = [read_html(piece) for piece in pieces]
+        links += [f"link: {link}" for page in pages for link in page.links[:_LINES]]
+        structure += [f"hidden: {page.hidden[:_VALUE_BYTES]}" for page in pages if page.hidden]
+        shown = "\n".join([page.text for page in pages]).strip()
+        if plain_at is None:
+            texts.append(shown)
+        else:
+            # Readers are shown the HTML, so a harmless plain alternative must not push it out.
+            texts[plain_at] = shown if len(shown) > _SHORT_PAGE else f"{shown}\n{texts[plain_at]}".strip()
+            plain_at, alternatives = None, False
     subject, headers = _headers(parts[0].headers, charset)
     envelope = [*headers, *list(dict.fromkeys(structure))[:_LINES], *links[:_LINES]]
     return "\n".join(texts), subject, "\n".join([" ".join(line.split()) for line in envelope])
+
+
+def _share(parts: list[mime.Part], readable: str | tuple[str, ...]) -> int:
+    """How many bytes of each text are read. The short ones leave their share to the long ones."""
+    sizes = sorted(part.end - part.start for part in parts if part.media_type.startswith(readable))
+    budget = limits.TEXT_BYTES_PER_MAIL
+    for done, size in enumerate(sizes):
+        if size > (share := budget // (len(sizes) - done)):
+            return min(share, limits.PART_BYTES)
+        budget -= size
+    return limits.PART_BYTES
 
 
 def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, list[str]]:
@@ -64,13 +89,17 @@ def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, list[str]]:
     # The first hops are the sender's side. Their dates and queue ids never come again.
     hops = [value for name, value in headers if name == b"received"][-_HOPS:]
     lines += [b"received: " + _QUEUE_ID.sub(b"", hop[: 2 * _VALUE_BYTES].rsplit(b";", 1)[0]) for hop in hops]
-    subject = mime.decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset)
-    return " ".join(subject.split()), [mime.decode_header(line, charset) for line in lines]
+    subject = decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset)
+    return " ".join(subject.split()), [decode_header(line, charset) for line in lines]
 
 
-def lasting_content(raw: bytes) -> bytes:
-    """What stays the same of a mail on its way through relays, scanners and mailboxes."""
-    headers, body = mime.split_headers(raw.removeprefix(b"\xef\xbb\xbf"))
-    fields = sorted(b"%s:%s\n" % (name, b" ".join(value.split())) for name, value in headers if name in _IDENTITY)
-    content = b"\n" + raw.removeprefix(b"\xef\xbb\xbf")[body:].replace(b"\r\n", b"\n")
-    return b"".join([*fields, _MBOX_QUOTE.sub(b"\nFrom ", content).rstrip()])
+def lasting_content(raw: bytes) -> Iterator[bytes | memoryview]:
+    """What stays the same of a mail on its way through relays, scanners and mailboxes, a block at a time."""
+    headers, start = mime.split_headers(raw, mime.headers_start(raw))
+    yield from sorted(b"%s:%s\n" % (name, b" ".join(value.split())) for name, value in headers if name in _IDENTITY)
+    raw = raw.rstrip()
+    while start < len(raw):
+        end = raw.find(b"\n", start + _BLOCK_BYTES) + 1 or len(raw)
+        block = b"\n" + raw[start:end].replace(b"\r\n", b"\n")
+        yield memoryview(_MBOX_QUOTE.sub(b"\n", block))[1:]
+        start = end

@@ -4,38 +4,36 @@ The standard library's parser is ten times too slow for a filter, and the fast p
 malformed mail that spam is full of. This one makes a single pass without recursion and never fails.
 """
 
-import binascii
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
-
-import webencodings
 
 from spamd import limits
+from spamd.features.decoding import decode_header, decode_transfer, parameters_of
 
 Headers = list[tuple[bytes, bytes]]
 
+_LEAD_IN = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:[\r\n]++(?=From |(?i:from|to|date|subject|received|return-path|delivered-to|"
+    rb"message-id|mime-version|content-type|x-[\w-]++):))?"
+)
 _HEADER_BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:[^\n]*+\n?|[ \t][^\n]*+\n?|>?From [^\n]*+\n)*+")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)", re.MULTILINE)
-_PARAMETER = re.compile(
-    rb"[;\s](boundary|charset|filename|name)(\*\d*+\*?)?\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))", re.I
-)
+_FIELD_START = re.compile(rb"\n[\w-]++:(?!//)")
 _MEDIA_TYPE = re.compile(rb"[\w.+-]{1,60}/[\w.+-]{1,100}")
-_ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
-_BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
-_NOT_BASE64 = bytes(set(range(256)) - set(binascii.b2a_base64(bytes(range(256)) * 3)) | set(b"\n"))
-# Charsets of mail that the web's Encoding Standard leaves out, or reads as something narrower.
-_CODECS = {
-    "": "utf-8",
-    "us-ascii": "utf-8",
-    "utf-7": "utf-7",
-    "hz-gb-2312": "hz",
-    "iso-2022-kr": "iso2022_kr",
-    "gbk": "gb18030",
-}
+# Delimiters, headers, and the content of parts that hold no text.
+_NO_TEXT = re.compile(
+    rb"(?:\s++|--[^\n]*+|(?i:content-type:\s*+(?!text|message))(?:[^\n]*+\n(?!--))*+[^\n]*+"
+    rb"|[\w-]++:(?!//)[^\n]*+(?:\n[ \t][^\n]*+)*+)*+"
+)
+_UP_TO_LAST_PART = re.compile(rb".*\n--[^\n]*+(?<!--)(?<!--\r)\n(?=\s{0,99}+[^-\s])", re.S)
+_SKIPPED_BYTES = 16 * 2**20
+_AFTER_STRAY_LINE = 16 * 2**10
+_DELIMITER_BYTES = 256
+_FILENAME_BYTES = 2000
+_MESSAGES = ("message/rfc822", "message/global")
+_ENCODINGS = (b"base64", b"quoted-printable")
 
 
 class Part(NamedTuple):
@@ -50,139 +48,144 @@ class Part(NamedTuple):
     start: int
     end: int
 
-    def content(self, most: int) -> bytes:
-        """The content without its transfer encoding, from at most ``most`` encoded bytes."""
-        return _decode_transfer(self.source[self.start : min(self.end, self.start + most)], self.encoding)
+    def contents(self, most: int) -> list[bytes]:
+        """The content without its transfer encoding. Past ``most`` encoded bytes, its start and its end."""
+        source, start, end = self.source, self.start, self.end
+        if end - start <= most:
+            return [decode_transfer(source[start:end], self.encoding)]
+        tail = end - most // 2
+        breaks = sum(source.count(each, start, tail) for each in b"\r\n") if self.encoding == b"base64" else 0
+        tail += (start + breaks - tail) % 8  # in step with base64 and with UTF-16
+        return [decode_transfer(each, self.encoding) for each in (source[start : start + most // 2], source[tail:end])]
 
 
 def parts(raw: bytes) -> Iterator[Part]:
-    """The mail itself, then each part and nested message in order, up to the limit on parts."""
-    delimiters: set[bytes] = set()
-    position = 3 if raw.startswith(b"\xef\xbb\xbf") else 0
-    default_type = "text/plain"
-    waiting: list[bytes] = []
-    for _ in range(limits.MIME_PARTS):
-        headers, start = split_headers(raw, position)
-        fields = dict(reversed(headers))
-        content_type = fields.get(b"content-type", b"")
-        parameters = _parameters(content_type + b";" + fields.get(b"content-disposition", b""))
-        found = _MEDIA_TYPE.match(content_type)
-        media_type = found[0].decode().lower() if found else default_type
-        encoding = fields.get(b"content-transfer-encoding", b"").strip().lower()
-        if media_type.startswith("multipart/") and (boundary := parameters.get(b"boundary", b"").rstrip()):
-            delimiters.add(b"--" + boundary)
-            default_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
-        nested = media_type in ("message/rfc822", "message/global")
-        inline = nested and encoding not in (b"base64", b"quoted-printable")
-        end, position = (start, start) if inline else _next_delimiter(raw, start, delimiters)
-        charset = parameters.get(b"charset", b"")
-        name = parameters.get(b"filename") or parameters.get(b"name")
-        part = Part(headers, media_type, charset, decode_header(name) if name else "", encoding, raw, start, end)
-        yield part
-        if inline:
-            default_type = "text/plain"
-            continue
-        if nested and len(waiting) < limits.ENCODED_MESSAGES:
-            waiting.append(part.content(limits.PART_BYTES))
-        if position >= len(raw):
-            # Encoded messages come last. Their slots stay taken, which bounds how deep they go.
-            raw = next(filter(None, waiting), b"")
-            if not raw:
+    """The mail itself, then each part and nested message in order. Encoded messages come last."""
+    reader, waiting, budget = _Reader(), [raw], limits.ENCODED_MESSAGE_BYTES
+    while waiting:
+        for part in reader.parts(waiting.pop(0)):
+            if part.media_type not in _MESSAGES or part.start == part.end:
+                yield part
+            elif budget > 0 and not reader.is_spent:
+                budget -= min(part.end - part.start, limits.PART_BYTES)
+                waiting.append(b"\n".join(part.contents(limits.PART_BYTES)))
+                yield part
+            else:
+                yield part._replace(media_type="text/plain")
+
+
+def headers_start(raw: bytes) -> int:
+    """After a byte order mark, or the empty lines that scripts put before a mail."""
+    return _LEAD_IN.match(raw).end()  # type: ignore[union-attr]
+
+
+class _Reader:
+    """Holds what is left of the limits, which all messages within one mail share."""
+
+    def __init__(self) -> None:
+        self._parts, self._dashed_lines = limits.MIME_PARTS, limits.DASHED_LINES
+        self._header_bytes = limits.HEADER_BYTES_PER_MAIL
+
+    @property
+    def is_spent(self) -> bool:
+        return self._parts <= 0 or self._dashed_lines <= 0 or self._header_bytes <= 0
+
+    def parts(self, raw: bytes) -> Iterator[Part]:
+        delimiters: set[bytes] = set()
+        position, default_type = headers_start(raw), "text/plain"
+        while True:
+            headers, start = split_headers(raw, position)
+            self._parts -= 1
+            self._header_bytes -= start - position
+            media_type, charset, filename, encoding, boundary = _describe(headers, default_type)
+            if boundary and media_type.startswith("multipart/"):
+                delimiters.add((b"--" + boundary)[:_DELIMITER_BYTES].rstrip())
+                default_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
+            if media_type in _MESSAGES and encoding not in _ENCODINGS:
+                end, position, default_type = start, start, "text/plain"
+            else:
+                end, position = self._next_delimiter(raw, start, delimiters)
+            yield Part(headers, media_type, charset, filename, encoding, raw, start, end)
+            if position >= len(raw):
                 return
-            waiting[waiting.index(raw)] = b""
-            position, default_type, delimiters = 0, "text/plain", set()
+            if self.is_spent:
+                yield from _salvage(raw, position)
+                return
+
+    def _next_delimiter(self, raw: bytes, start: int, delimiters: set[bytes]) -> tuple[int, int]:
+        """Where the content at ``start`` ends, and where the next part begins."""
+        at = max(start - 1, 0)
+        while delimiters and (at := raw.find(b"\n--", at) + 1):
+            self._dashed_lines -= 1
+            name = raw[at : at + _DELIMITER_BYTES].partition(b"\n")[0].rstrip()
+            if name in delimiters or (name.endswith(b"--") and name[:-2] in delimiters) or self._dashed_lines <= 0:
+                return max(at - 1 - raw.endswith(b"\r\n", 0, at), start), raw.find(b"\n", at) + 1 or len(raw)
+        return len(raw), len(raw)
+
+
+def _salvage(raw: bytes, position: int) -> Iterator[Part]:
+    """The first text and the last part from ``position`` on, where any dashed line counts as a delimiter.
+
+    Patterns skip the structure far faster than it could be parsed, so no heap of it hides what follows.
+    """
+    text = _NO_TEXT.match(raw, position, position + _SKIPPED_BYTES).end()  # type: ignore[union-attr]
+    dashes = raw.rfind(b"\n--", position, text)
+    first = position if dashes < 0 else raw.find(b"\n", dashes + 1) + 1 or len(raw)
+    last = _UP_TO_LAST_PART.match(raw, max(text, len(raw) - _SKIPPED_BYTES))
+    for begin in (first, last.end()) if last else (first,):
+        headers, start = split_headers(raw, begin)
+        if begin == first and start < text and not raw[start : start + 99].isspace() and text < len(raw):
+            # Messages within messages: the text belongs to the innermost headers.
+            blanks = [raw.rfind(blank, start - 2, max(text - 4, 0)) for blank in (b"\n\n", b"\n\r\n")]
+            if max(blanks) >= 0:
+                headers, start = split_headers(raw, raw.index(b"\n", max(blanks) + 1) + 1)
+        media_type, charset, filename, encoding, _ = _describe(headers, "text/plain")
+        end = raw.find(b"\n--", max(start - 1, 0))
+        media_type = "text/plain" if media_type in _MESSAGES else media_type
+        yield Part(
+            headers, media_type, charset, filename, encoding, raw, start, len(raw) if end < 0 else max(end, start)
+        )
+
+
+def _describe(headers: Headers, default_type: str) -> tuple[str, bytes, str, bytes, bytes]:
+    """A part's media type, charset, file name, transfer encoding and boundary."""
+    fields = dict(reversed(headers))
+    content_type = fields.get(b"content-type", b"").lstrip()
+    parameters = parameters_of(content_type + b";" + fields.get(b"content-disposition", b""))
+    found = _MEDIA_TYPE.match(content_type)
+    name = parameters.get(b"filename") or parameters.get(b"name")
+    encoding = fields.get(b"content-transfer-encoding", b"").strip().lower()
+    if encoding.startswith((b"base64", b"quoted-printable", b'"')):  # mail readers ignore quotes and comments
+        encoding = next((known for known in _ENCODINGS if known in encoding), encoding)
+    return (
+        found[0].decode().lower() if found else default_type,
+        parameters.get(b"charset", b""),
+        decode_header(name[-_FILENAME_BYTES:]) if name else "",
+        encoding,
+        parameters.get(b"boundary", b"").rstrip(),
+    )
 
 
 def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
     """The header fields at ``start``, with lower-case names, and the offset of the body."""
     stop = start + limits.HEADER_BYTES
     end = _HEADER_BLOCK.match(raw, start, stop).end()  # type: ignore[union-attr]
-    if raw.startswith((b"\n", b"\r\n"), end):
-        body = raw.index(b"\n", end) + 1
+    if (
+        end > start + limits.HEADER_BYTES * 7 // 8
+        and (blank := _BLANK_LINE.search(raw, end - 1))
+        and blank.end() > stop
+    ):
+        half = limits.HEADER_BYTES // 2
+        block, body = raw[start : start + half] + b"\n" + raw[blank.start() - half : blank.start()], blank.end()
+    elif raw.startswith((b"\n", b"\r\n"), end):
+        block, body = raw[start:end], raw.index(b"\n", end) + 1
     elif (
         end > start
-        and not raw.startswith(b"--", end)
-        and (blank := _BLANK_LINE.search(raw, end - 1, stop))
-        and _FIELD.search(raw, end, blank.start())
+        and (blank := _BLANK_LINE.search(raw, end - 1, end + _AFTER_STRAY_LINE))
+        and raw.find(b"\n--", end - 1, blank.start()) < 0
+        and _FIELD_START.search(raw, end, blank.start())
     ):
-        end, body = blank.start(), blank.end()  # a stray line among the headers
+        block, body = raw[start : blank.start()], blank.end()  # a stray line among the headers
     else:
-        body = end
-    return [(name.lower(), value) for name, value in _FIELD.findall(raw[start:end])], body
-
-
-def decode_header(value: bytes, charset: bytes = b"") -> str:
-    """A header's text: encoded words in their own charsets, raw bytes in ``charset``."""
-    pieces = _ENCODED_WORD.split(value)
-    runs = [(charset, pieces[0])]
-    for word_charset, kind, data, after in zip(*(pieces[i::4] for i in range(1, 5)), strict=True):
-        word = _base64(data) if kind in b"bB" else binascii.a2b_qp(data, header=True)
-        if runs[-1][0] == word_charset:  # mailers split a character between two words
-            word = runs.pop()[1] + word
-        runs.append((word_charset, word))
-        if after:
-            runs.append((charset, after))
-    return "".join([decode_text(data, name) for name, data in runs])
-
-
-def decode_text(data: bytes, charset: bytes) -> str:
-    return data.decode(_codec(charset[:40]), "replace")
-
-
-@lru_cache(maxsize=256)
-def _codec(charset: bytes) -> str:
-    label = charset.decode("ascii", "ignore").partition("*")[0].strip("'\" ").lower()
-    if label in _CODECS:
-        return _CODECS[label]
-    known = webencodings.lookup(label)
-    if known is None or known.name in ("replacement", "x-user-defined"):
-        return "utf-8"
-    return _CODECS.get(known.name, "utf-16" if label == "utf-16" else known.codec_info.name)
-
-
-def _parameters(value: bytes) -> dict[bytes, bytes]:
-    found: dict[bytes, bytes] = {}
-    extended: dict[bytes, bytes] = {}  # RFC 2231: in sections, percent-encoded, or both
-    for name, section, quoted, bare in _PARAMETER.findall(value):
-        if section:
-            piece = unquote_to_bytes(quoted or bare) if section.endswith(b"*") else quoted or bare
-            extended[name.lower()] = extended.get(name.lower(), b"") + piece
-        else:
-            found.setdefault(name.lower(), quoted or bare)
-    for name, joined in extended.items():
-        charset, *rest = joined.split(b"'", 2)
-        found[name] = decode_text(rest[1], charset).encode(errors="replace") if len(rest) == 2 else joined
-    return found
-
-
-def _next_delimiter(raw: bytes, start: int, delimiters: set[bytes]) -> tuple[int, int]:
-    """Where the content at ``start`` ends, and where the next part begins."""
-    at = max(start - 1, 0)
-    for _ in range(limits.DASHED_LINES if delimiters else 0):
-        at = raw.find(b"\n--", at) + 1
-        if not at:
-            break
-        line, newline, _ = raw[at : at + 256].partition(b"\n")
-        name = line.rstrip()
-        if name in delimiters or (name.endswith(b"--") and name[:-2] in delimiters):
-            return max(at - 1 - raw.endswith(b"\r\n", 0, at), start), at + len(line) + len(newline)
-    return len(raw), len(raw)
-
-
-def _decode_transfer(data: bytes, encoding: bytes) -> bytes:
-    if encoding == b"quoted-printable":
-        return binascii.a2b_qp(data)
-    if encoding == b"base64":
-        end = _BASE64_LINES.match(data).end()  # type: ignore[union-attr]
-        whole = _base64(data)
-        # Mail readers skip stray characters. If that gives no text, what follows the last line of
-        # base64 is plain: a list's footer, or a body whose header lied.
-        if end == len(data) or (len(whole) > len(data) // 4 and "\ufffd" not in whole.decode(errors="replace")[:-1]):
-            return whole
-        return _base64(data[:end]) + data[end:]
-    return data
-
-
-def _base64(data: bytes) -> bytes:
-    runs = [run.translate(None, _NOT_BASE64) for run in data.split(b"=")]
-    return b"".join([binascii.a2b_base64(run + b"A"[: len(run) % 4 == 1] + b"==") for run in runs if run])
+        block, body = raw[start:end], end
+    return [(name.lower(), value) for name, value in _FIELD.findall(block)], body

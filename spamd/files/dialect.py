@@ -24,7 +24,9 @@ def records(source: Source, encoding: str, separator: str, *, quoted: bool) -> G
     csv.field_size_limit(limits.MESSAGE_BYTES)
     with source.text(encoding) as lines:
         quote = '"' if quoted else None
-        reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            source.lines(lines), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+        )
         start = 1
         try:
             for cells in reader:

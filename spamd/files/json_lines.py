@@ -15,7 +15,7 @@ _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes
 
 def read_json_lines(source: Source, options: Options) -> Iterator[Row]:
     with source.text(options.encoding) as lines:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(source.lines(lines), 1):
             if not line.isspace():
                 try:
                     message, label, identity = _fields(_object(line), options)

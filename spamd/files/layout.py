@@ -1,5 +1,6 @@
 """Where a table's rows start and what its columns hold, from its first rows."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from spamd.errors import InputError
@@ -52,7 +53,8 @@ def find_layout(rows: list[Record], options: Options) -> Layout:
         text = _text_by_values(others, columns, names)
     features = others if text is None else []
     used = [names[at] for at in (label, text, *features) if at is not None and at < len(names)]
-    if repeated := [name for name in used if names.count(name) > 1 and name]:
+    times = Counter(names)
+    if repeated := [name for name in used if times[name] > 1 and name]:
         raise InputError(f"Two columns are named {repeated[0][:64]!r}. Rename one.")
     if text in (None, label) and not features:
         raise InputError("There is no column beside the label. Check --separator and --text-column.")

@@ -36,7 +36,9 @@ def read_mbox(source: Source) -> Iterator[Row]:
         )
 
     with source.bytes() as stream:
-        for number, line in enumerate(stream, 1):
+        for number, line in enumerate(source.lines(stream), 1):
+            if not start:
+                line = line.removeprefix(b"\xef\xbb\xbf")
             if line.startswith(b"From ") and _SEPARATOR.match(line):
                 if start:
                     yield finished()

@@ -109,7 +109,7 @@ def _format(source: Source, options: Options, *, in_folder: bool) -> str:
 
 def _read_lines(source: Source, options: Options) -> Iterator[Row]:
     with source.text(options.encoding) as lines:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(source.lines(lines), 1):
             if text := line.strip():
                 yield Row(Message(text), None, source.name, number)
 

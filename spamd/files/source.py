@@ -10,12 +10,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, AnyStr, NamedTuple
 
+from spamd import limits
 from spamd.errors import InputError
 from spamd.files.rows import bad_row
 
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ\x00": lzma}
+_LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes
 _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
 
 
@@ -47,10 +49,19 @@ class Source(NamedTuple):
         except UnicodeError:
             raise bad_row(self.name, self._undecodable_line(encoding), not_text(encoding)) from None
 
+    def lines(self, stream: IO[AnyStr]) -> Iterator[AnyStr]:
+        """A small compressed file can hold a line that is larger than the memory."""
+        number = 0
+        while line := stream.readline(_LONGEST_LINE):
+            number += 1
+            if len(line) == _LONGEST_LINE:
+                raise bad_row(self.name, number, f"This line is past the limit of {limits.MESSAGE_BYTES:,} bytes.")
+            yield line
+
     def _undecodable_line(self, encoding: str) -> int:
         decoder, number = codecs.getincrementaldecoder(encoding)(), 1
         with self.bytes() as stream:
-            for number, line in enumerate(stream, 1):
+            for number, line in enumerate(self.lines(stream), 1):
                 try:
                     decoder.decode(line)
                 except UnicodeError:
