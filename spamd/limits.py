@@ -15,10 +15,11 @@ PART_BYTES = 2**20
 TEXT_BYTES_PER_MAIL = 2 * 2**20
 ENCODED_MESSAGE_BYTES = 8 * 2**20
 
-# Past these, a mail's structure is given up. Of the rest, the first text and the last part are read.
+# Past these, a mail's structure is given up. The texts in the next bytes are still read, and the last part.
 MIME_PARTS = 1000
 DASHED_LINES = 100_000
 HEADER_BYTES_PER_MAIL = 512 * 2**10
+SKIPPED_BYTES = 16 * 2**20
 
 # A batch ends at whichever comes first.
 BATCH_ENTRIES = 1000

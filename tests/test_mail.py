@@ -177,3 +177,50 @@ def test_what_the_standard_library_writes_is_read_back(text, encoding, depth):
 @given(st.binary(max_size=60), st.sampled_from([b"utf-8", b"gb2312", b"utf-16", b"utf-7", b"hz-gb-2312", b"\xff"]))
 def test_any_header_decodes(data, charset):
     assert isinstance(decode_header(b"=?" + charset + b"?b?" + data + b"?= " + data, charset), str)
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<!-->the secret<!-- -->",
+        "<!-- a --!>the secret<!-- -->",
+        "<style-x>the secret",
+        '<p title="display:none">the secret</p>',
+        '<p class="not hidden here">the secret</p>',
+        '<p style="mso-display:none">the secret</p>',
+        '<p style="display:none; display:block">the secret</p>',
+        "the &#" + "0" * 5000 + "115;ecret",
+        "the secret<i hidden>&#" + "0" * 5000 + ";</i>",
+    ],
+    ids=lambda html: html[:30],
+)
+def test_html_that_only_seems_to_hide_is_read(html):
+    assert read_html(html).text == "the secret"
+
+
+@pytest.mark.parametrize("words", [5, 5000])
+def test_a_harmless_plain_alternative_does_not_push_out_the_html(words):
+    message = EmailMessage()
+    message.set_content("harmless " * 5000)
+    message.add_alternative("<p>the secret " + "filler " * words, subtype="html")
+    assert read(None, message.as_bytes()).text.startswith("the secret")
+
+
+@pytest.mark.parametrize("lead", [b"\n", b"\r\n\r\n", b"\xef\xbb\xbf\n"])
+def test_empty_lines_before_a_mail_change_nothing(lead):
+    assert read(None, lead + MAIL) == read(None, MAIL)
+    assert content_id(Message(mail=lead + MAIL)) == content_id(Message(mail=MAIL))
+
+
+@pytest.mark.parametrize(
+    "mail",
+    [
+        b"Subject: a\nthe secret\nhttp://a.example/\n\nbye",
+        multipart(b"Content-Type: text/plain\nthe secret", part("Content-Type: image/png", b"")),
+        multipart(part("Content-Transfer-Encoding: base64", b"dGhlIHNlY3JldA=="), boundary=b"b" * 300),
+        part("Content-Transfer-Encoding: base64 (a comment)", b"dGhlIHNlY3JldA=="),
+        part("Content-Type:\n text/html", b"the <b>secret"),
+    ],
+)
+def test_odd_headers_and_boundaries_hide_nothing(mail):
+    assert "the secret" in read(None, mail).text

@@ -27,6 +27,8 @@ _CODECS = {
 
 def decode_header(value: bytes, charset: bytes = b"") -> str:
     """A header's text: encoded words in their own charsets, raw bytes in ``charset``."""
+    if b"=?" not in value:
+        return decode_text(value, charset)
     pieces = _ENCODED_WORD.split(value)
     runs = [(charset, pieces[0])]
     for word_charset, kind, data, after in zip(*(pieces[i::4] for i in range(1, 5)), strict=True):

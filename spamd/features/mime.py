@@ -28,8 +28,9 @@ _NO_TEXT = re.compile(
     rb"|[\w-]++:(?!//)[^\n]*+(?:\n[ \t][^\n]*+)*+)*+"
 )
 _UP_TO_LAST_PART = re.compile(rb".*\n--[^\n]*+(?<!--)(?<!--\r)\n(?=\s{0,99}+[^-\s])", re.S)
-_SKIPPED_BYTES = 16 * 2**20
+_SALVAGED_HEADER_BYTES = 1000
 _AFTER_STRAY_LINE = 16 * 2**10
+_NAME_BYTES = 100
 _DELIMITER_BYTES = 256
 _FILENAME_BYTES = 2000
 _MESSAGES = ("message/rfc822", "message/global")
@@ -109,7 +110,7 @@ class _Reader:
             if position >= len(raw):
                 return
             if self.is_spent:
-                yield from _salvage(raw, position)
+                yield from self._salvage(raw, position)
                 return
 
     def _next_delimiter(self, raw: bytes, start: int, delimiters: set[bytes]) -> tuple[int, int]:
@@ -122,29 +123,29 @@ class _Reader:
                 return max(at - 1 - raw.endswith(b"\r\n", 0, at), start), raw.find(b"\n", at) + 1 or len(raw)
         return len(raw), len(raw)
 
+    def _salvage(self, raw: bytes, position: int) -> Iterator[Part]:
+        """As many texts again as there were parts, and the last one. Any dashed line counts as a delimiter.
 
-def _salvage(raw: bytes, position: int) -> Iterator[Part]:
-    """The first text and the last part from ``position`` on, where any dashed line counts as a delimiter.
+        A pattern skips the structure far faster than it could be parsed, so no heap of it hides what follows.
+        """
+        stop = min(position + limits.SKIPPED_BYTES, len(raw))
+        while position < stop and self._parts > -limits.MIME_PARTS:
+            self._parts -= 1
+            yield (part := _next_text(raw, position, stop))
+            position = part.end
+        if last := _UP_TO_LAST_PART.match(raw, max(position, len(raw) - limits.SKIPPED_BYTES)):
+            yield _next_text(raw, last.end(), len(raw))
 
-    Patterns skip the structure far faster than it could be parsed, so no heap of it hides what follows.
-    """
-    text = _NO_TEXT.match(raw, position, position + _SKIPPED_BYTES).end()  # type: ignore[union-attr]
-    dashes = raw.rfind(b"\n--", position, text)
-    first = position if dashes < 0 else raw.find(b"\n", dashes + 1) + 1 or len(raw)
-    last = _UP_TO_LAST_PART.match(raw, max(text, len(raw) - _SKIPPED_BYTES))
-    for begin in (first, last.end()) if last else (first,):
-        headers, start = split_headers(raw, begin)
-        if begin == first and start < text and not raw[start : start + 99].isspace() and text < len(raw):
-            # Messages within messages: the text belongs to the innermost headers.
-            blanks = [raw.rfind(blank, start - 2, max(text - 4, 0)) for blank in (b"\n\n", b"\n\r\n")]
-            if max(blanks) >= 0:
-                headers, start = split_headers(raw, raw.index(b"\n", max(blanks) + 1) + 1)
-        media_type, charset, filename, encoding, _ = _describe(headers, "text/plain")
-        end = raw.find(b"\n--", max(start - 1, 0))
-        media_type = "text/plain" if media_type in _MESSAGES else media_type
-        yield Part(
-            headers, media_type, charset, filename, encoding, raw, start, len(raw) if end < 0 else max(end, start)
-        )
+
+def _next_text(raw: bytes, position: int, stop: int) -> Part:
+    start = _NO_TEXT.match(raw, position, stop).end()  # type: ignore[union-attr]
+    block = raw[position:start].rstrip()[-_SALVAGED_HEADER_BYTES:].rpartition(b"\n--")[2]
+    # Of messages within messages, the text belongs to the innermost.
+    headers = [(name.lower(), value) for name, value in reversed(_FIELD.findall(block))]
+    media_type, charset, filename, encoding, _ = _describe(headers, "text/plain")
+    media_type = "text/plain" if media_type in _MESSAGES else media_type
+    end = raw.find(b"\n--", start)
+    return Part(headers, media_type, charset, filename, encoding, raw, start, len(raw) if end < 0 else end)
 
 
 def _describe(headers: Headers, default_type: str) -> tuple[str, bytes, str, bytes, bytes]:
@@ -170,11 +171,8 @@ def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
     """The header fields at ``start``, with lower-case names, and the offset of the body."""
     stop = start + limits.HEADER_BYTES
     end = _HEADER_BLOCK.match(raw, start, stop).end()  # type: ignore[union-attr]
-    if (
-        end > start + limits.HEADER_BYTES * 7 // 8
-        and (blank := _BLANK_LINE.search(raw, end - 1))
-        and blank.end() > stop
-    ):
+    # The pattern stops at the limit, or before a name that the limit cuts.
+    if end > stop - _NAME_BYTES and (blank := _BLANK_LINE.search(raw, end - 1)) and blank.start() > stop - _NAME_BYTES:
         half = limits.HEADER_BYTES // 2
         block, body = raw[start : start + half] + b"\n" + raw[blank.start() - half : blank.start()], blank.end()
     elif raw.startswith((b"\n", b"\r\n"), end):
