@@ -90,6 +90,7 @@ SHAPES = {
     "html in parts": in_parts(repeated(b"<a hidden></a>", HTML)),
     "open tags": repeated(b"<a b='", HTML),
     "open comments": repeated(b"<!--<style ", HTML),
+    "comments in values": repeated(b"<a b='<!--'>", HTML),
     "attributes": repeated(b" a", HTML + b"<b hidden"),
     "references": repeated(b"&#0&notaname", HTML),
     "long names": in_parts(repeated(b"&" + b"z" * 32, HTML)),

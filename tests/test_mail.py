@@ -185,6 +185,8 @@ def test_any_header_decodes(data, charset):
         "<!-->the secret<!-- -->",
         "<!-- a --!>the secret<!-- -->",
         "<style-x>the secret",
+        '<a title="><!--">the secret</a><!-- -->',
+        "<a title='<style '>the secret<style>a {}</style>",
         '<p title="display:none">the secret</p>',
         '<p class="not hidden here">the secret</p>',
         '<p style="mso-display:none">the secret</p>',

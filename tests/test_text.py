@@ -19,7 +19,13 @@ DISGUISED = {
     "styled": ["ᴄʟᴀɪᴍ ʏᴏᴜʀ ꜰʀᴇᴇ ᴘʀɪᴢᴇ", "𝐜𝐥𝐚𝐢𝐦 𝓎ℴ𝓊𝓇 ｆｒｅｅ ⓟⓡⓘⓩⓔ", "🅒🅛🅐🅘🅜 your 🅵🆁🅴🅴 prize"],
     "look-alike": ["сlаіm уоur frее рrіzе", "claim yοur free prize"],
     "marks": ["c̷l̶a̵i̴m̸ y̲o̲u̲r̲ free prize", "".join(c + "\u0301\u0316\u0352" for c in PLAIN)],
-    "spaced": [" ".join(PLAIN), "c.l.a.i.m y.o.u.r free prize", "claim your f-r-e-e prize", "claim your f r e e prize"],
+    "spaced": [
+        " ".join(PLAIN),
+        "c.l.a.i.m y.o.u.r free prize",
+        "claim your f-r-e-e prize",
+        "c|l|a|i|m your f•r•e•e prize",
+        "claim your f r e e prize",
+    ],
 }
 
 

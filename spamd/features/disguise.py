@@ -13,7 +13,7 @@ from spamd.features import alphabet
 
 SPACED_RUN = 4
 """This many letters in a row, each standing alone, are a spaced word."""
-SEPARATORS = " .-_*\xa0"
+SEPARATORS = " .-_*|~·•\xa0"
 
 KINDS = ("invisible", "styled", "marks", "look-alike", "spaced")
 INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED = (1 << bit for bit in range(len(KINDS)))

@@ -17,6 +17,8 @@ _BLOCK_TAG = re.compile(
     re.I,
 )
 _OTHER_TAG = re.compile(r"<[a-zA-Z/!?]" + _INSIDE_TAG)
+_UNSEEN_OR_TAG = re.compile(f"{_UNSEEN.pattern}|<([a-z]{_INSIDE_TAG})", re.I | re.S)
+_BRACKET_IN_VALUE = re.compile(r"""=\s*+(?:"[^"<]*+|'[^'<]*+)<""")
 _NAMED_TAG = re.compile(r"<(/?)([a-zA-Z][\w:]*+)(" + _INSIDE_TAG + ")")
 _LINK = re.compile(r"""=\s*+["']?((?i:https?:|mailto:)[^\s"'<>]{1,120})""")
 _HIDING = re.compile(
@@ -37,8 +39,16 @@ class Page(NamedTuple):
 
 
 def read_html(html: str) -> Page:
-    html, hidden = _split_hidden(_UNSEEN.sub("", html))
+    html, hidden = _split_hidden(_without_unseen(html))
     return Page(_text(html), _text(hidden), list(dict.fromkeys(_LINK.findall(html))))
+
+
+def _without_unseen(html: str) -> str:
+    """Without comments, scripts and styles. One that seems to open within an attribute's value does not."""
+    seen, removed = _UNSEEN.subn("", html)
+    if not removed or not _BRACKET_IN_VALUE.search(html):
+        return seen
+    return _UNSEEN_OR_TAG.sub(lambda found: "<" + found[2].replace("<", " ") if found[2] else "", html)
 
 
 def _text(html: str) -> str:
