@@ -16,6 +16,7 @@ from spamd.features.excerpt import excerpt
 Scalar = str | int | float | bool | None
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BLOCK = 2**18
 _INTEGER_BITS = 10_000  # Python refuses to spell much longer ones
 
 
@@ -70,7 +71,9 @@ def content_id(message: Message) -> str:
         for block in mails.lasting_content(message.mail):
             digest.update(block)
     elif message.text is not None:
-        digest.update(b"t" + message.text.encode("utf-8", "surrogatepass"))
+        digest.update(b"t")
+        for at in range(0, len(message.text), _BLOCK):
+            digest.update(message.text[at : at + _BLOCK].encode("utf-8", "surrogatepass"))
     if message.features:
         digest.update(b"\xff" + json.dumps(checked_values(message.features), sort_keys=True).encode())
     return "#" + digest.hexdigest()[:24]
