@@ -108,9 +108,9 @@ def targets(folder):
     def entry(data):
         values = data.split(b"\1")
         fields = dict(zip(values[::2], values[1::2], strict=False))
-        for content in (entries._document, entries._lesson):
+        for content in (entries._job, entries._feedback):
             with suppress(InputError):
-                content(entries.request_of([b"1-1"], fields), fields)
+                content(b"1-1", b"1-1", None, fields)
 
     def file(data):
         suffix, chosen = data[:2].ljust(2)

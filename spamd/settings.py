@@ -75,6 +75,7 @@ class Spamc(Section, frozen=True):
     listen: str | None = None
     networks: tuple[str, ...] = ()
     allow_tell: bool = False
+    user_is_recipient: bool = False
     model: str = DEFAULT_MODEL
 
     def __post_init__(self) -> None:
@@ -93,6 +94,8 @@ class Settings(Section, frozen=True):
     private_redis: bool = True
     prefix: str = "spamd"
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+    partitions: Annotated[int, Meta(ge=1, le=256)] | None = None
+    wait_for_replicas: Annotated[int, Meta(ge=0, le=100)] = 0
     reclaim_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     models: dict[str, ModelSettings] = field(default_factory=dict)

@@ -107,7 +107,7 @@ def test_a_rebuild_that_finds_no_room_is_put_off_so_that_other_work_goes_on(serv
 def test_a_stall_while_measuring_does_not_put_off_trimming_for_long(server, monkeypatch):
     clock = count(step=100)
     monkeypatch.setattr(retention, "time", type("Stalling", (), {"monotonic": lambda: next(clock)}))
-    streams = Database(Settings(redis_url=server.url)).partitions[0]
+    streams = Database(Settings(redis_url=server.url)).layout.partitions[0]
     trimmer = retention.Trimmer(streams, retention.rules(streams, Retention(rejects_mb=0.1))["rejects"])
     for _ in range(2):
         server.add_many(REJECTS, [{"error": "x" * 10_000}] * 100)

@@ -5,6 +5,7 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rig import MESSAGES, ROOT, Daemon, program, wait_for
+from tests.rig import MESSAGES, ROOT, Daemon, Server, program, wait_for
 
 MAIL = {"content": b"Subject: caf\xe9\n\nfree prize", "headers": {"content-type": "message/rfc822"}}
 
@@ -43,6 +44,72 @@ def test_classify_one_or_a_list(daemon, taught):
         "/v1/classify", content=gzip.compress(b'{"text": "free prize"}'), headers={"content-encoding": "gzip"}
     )
     assert packed.json()["score"] == expected.score
+
+
+def test_a_bad_item_fails_alone_and_the_query_holds_for_all(daemon):
+    answers = daemon.http.post(
+        "/v1/classify?explain=1", json=[{"text": "a"}, {"text": 5}, 7, {"text": "b", "explain": 0}]
+    ).json()
+    assert [("evidence" in each, "error" in each) for each in answers] == [
+        (True, False),
+        (False, True),
+        (False, True),
+        (False, False),
+    ]
+    assert daemon.http.post("/v1/classify", params={"features": '{"a": 1}'}, **MAIL).status_code == 200
+    assert daemon.http.post("/v1/classify?model=nope", json={"text": "a"}).status_code == 400
+
+
+def test_an_offered_upgrade_does_not_lose_the_body(daemon, taught):
+    headers = MAIL["headers"] | {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c"}
+    for _ in range(2):
+        answer = daemon.http.post("/v1/classify", content=MAIL["content"], headers=headers).json()
+        assert answer["score"] == taught.classify(MAIL["content"]).score
+
+
+def test_a_refused_body_takes_no_room_from_others(daemon):
+    with socket.create_connection(("127.0.0.1", daemon.http_port), 60) as connection:
+        connection.sendall(b"POST /v1/classify HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n")
+        assert connection.recv(1000).startswith(b"HTTP/1.1 401")
+        for _ in range(530):
+            connection.sendall(bytes(2**20))
+        assert daemon.http.post("/v1/classify", json={"text": "a"}).status_code == 200
+
+
+def test_undo_restores_a_replaced_body_and_a_changed_id_is_not_labelled(server, daemon):
+    daemon.http.post("/v1/feedback", json={"id": "x", "text": "oldword", "label": "normal"})
+    before = server.counts()["counts:normal"]
+    server.ask(MESSAGES, id="x", text="newword")
+    (seen,) = daemon.http.get("/v1/messages").json()["messages"]
+    label = {"id": "x", "label": "spam", "content": seen["content"], "undoable": True}
+    ticket = daemon.http.post("/v1/feedback", json=label).json()["undo"]
+    assert (seen["learnt"], "oldword" in server.counts()["counts:normal"]) == (None, False)
+    assert daemon.http.post("/v1/feedback", json={"undo": ticket[:-8]}).status_code == 400
+    daemon.http.post("/v1/feedback", json={"undo": ticket})
+    assert server.counts()["counts:normal"] == before
+    time.sleep(0.002)
+    server.ask(MESSAGES, id="x", text="unseenword")
+    assert "another message" in daemon.http.post("/v1/feedback", json=label).json()["error"]
+
+
+def test_a_silent_redis_does_not_silence_the_listener(listening, tmp_path):
+    with Server(tmp_path) as own:
+        daemon = listening(url=own.url)
+        psutil.Process(own.process.pid).suspend()
+        assert daemon.http.post("/v1/classify", json={"text": "a"}).status_code == 503
+        assert [daemon.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        psutil.Process(own.process.pid).resume()
+        wait_for(lambda: daemon.http.get("/readyz").status_code == 200)
+        daemon.stop()
+
+
+def test_metrics_need_the_token_unless_asked_straight_from_this_machine(daemon):
+    asked = [{}, {"x-forwarded-for": "192.0.2.1"}, {"host": "elsewhere.example"}]
+    assert [httpx.get(f"{daemon.url}/metrics", headers=each, trust_env=False).status_code for each in asked] == [
+        200,
+        401,
+        401,
+    ]
 
 
 def test_a_message_classified_here_is_labelled_by_its_id(server, daemon, taught):

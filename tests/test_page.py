@@ -57,6 +57,9 @@ def test_sign_in_label_see_the_change_and_undo(server, daemon, page):
     expect(first).to_contain_text(NEW)  # older, but unsure
     expect(first.locator("mark.spam")).to_contain_text(["free"])
 
+    second.get_by_role("button", name="spam").focus()
+    expect(second).to_have_attribute("aria-current", "true")
+    page.keyboard.press("k")
     page.keyboard.press("s")
     expect(first.get_by_role("button", name="spam")).to_have_attribute("aria-pressed", "true")
     expect(second).to_have_attribute("aria-current", "true")

@@ -11,8 +11,8 @@ import pytest
 
 import spamd
 from spamd import sample
-from spamd.store.link import without_secrets
 from spamd.store.private import PrivateRedis, state_folder
+from spamd.store.topology import without_secrets
 from tests.rig import FEEDBACK, ROOT, VERDICTS, Daemon, Server, free_port, program, wait_for
 
 
@@ -28,13 +28,18 @@ def test_a_unix_socket(tmp_path):
         assert "waiting" not in round_trip(f"unix://{folder}/s", tmp_path)
 
 
-def test_tls(tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+def certificate(folder):
+    key, chain = folder / "key.pem", folder / "certificate.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1".split()
-    subprocess.run([program("openssl"), *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    options = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no".split()
+    subprocess.run([program("openssl"), *request, "-keyout", key, "-out", chain], check=True, capture_output=True)
+    return key, chain
+
+
+def test_tls(tmp_path):
+    (key, chain), port = certificate(tmp_path), free_port()
+    options = f"--tls-port {port} --tls-cert-file {chain} --tls-key-file {key} --tls-auth-clients no".split()
     with Server(tmp_path, *options):
-        assert "waiting" not in round_trip(f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}", tmp_path)
+        assert "waiting" not in round_trip(f"rediss://127.0.0.1:{port}?ssl_ca_certs={chain}", tmp_path)
         with pytest.raises(spamd.UnavailableError, match="certificate"):
             spamd.Filter(f"rediss://127.0.0.1:{port}").classify("a")
 

@@ -209,6 +209,15 @@ lines = st.lists(
 def test_marking_keeps_the_body_and_lets_no_mark_through(head, body, newline):
     mail = newline.join([*head, b"", *body])
     headers, start = marking.marked(mail, Verdict("normal", -3.0, 0.1, False, "default", "#1"))
-    assert re.findall(rb"^x-spam-\w+", headers, re.I | re.M) == [b"X-Spam-Level", b"X-Spam-Status", b"X-Spam-Report"]
+    assert re.findall(rb"^x-spam-\w+(?= *:)", headers, re.I | re.M) == [
+        b"X-Spam-Level",
+        b"X-Spam-Status",
+        b"X-Spam-Report",
+    ]
     assert not re.search(rb"id=#1\r?\n[ \t]", headers)
     assert mail[start:].endswith(newline.join(body))
+
+
+def test_a_line_of_text_that_starts_like_a_mark_stays():
+    mail = b"Subject: a\nHello,\nX-Spam-Flag is what you filter on.\n  Really.\n"
+    assert marking.marked(mail, Verdict("normal", -3.0, 0.1, False, "default", "#1"))[0].endswith(mail)

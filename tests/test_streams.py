@@ -114,7 +114,7 @@ BAD = [
     (MESSAGES, {"text": "a", "reply": "a b"}, "reply token"),
     (MESSAGES, {"text": "a", "explain": "maybe"}, "explain"),
     (MESSAGES, {"text": "a", "id": "x" * 2000}, "limit is 1,024"),
-    (MESSAGES, {"text": "a", "recipient": "ann"}, "recipient"),
+    (MESSAGES, {"text": "a", "recipient": "x" * 2000}, "The recipient has"),
     (FEEDBACK, {"text": "a"}, "no label"),
     (FEEDBACK, {"text": "a", "label": "eggs"}, "Use spam or normal"),
     (FEEDBACK, {"label": "spam"}, "names no message"),
@@ -172,7 +172,7 @@ def test_sigterm_finishes_the_batch_in_hand(server, start):
 
 def test_a_dead_worker_is_replaced_and_its_entries_get_one_verdict(server, start):
     daemon = start()
-    (worker,), (name,) = daemon.children(), wait_for(lambda: server.client.hkeys("spamd:workers"))
+    (worker,), (name,) = daemon.children(), wait_for(lambda: server.client.zrange("spamd:workers", 0, -1))
     worker.suspend()
     server.add_many(MESSAGES, [{"id": n, "text": "hello"} for n in range(50)])
     server.client.xreadgroup("spamd", name, {MESSAGES: ">"})  # as the worker would have, a moment later

@@ -10,7 +10,7 @@ import pytest
 
 import spamd
 from spamd import Message, sample
-from spamd.admin import recount
+from spamd.engine import recount
 from spamd.settings import ModelSettings, Settings
 from spamd.store.database import Database
 from spamd.store.hold import Hold
@@ -221,4 +221,4 @@ def test_status_names_a_server_that_could_lose_the_model(server, cli):
         server.client.config_set("maxmemory-policy", "noeviction")
     assert "saves nothing to disk" in output
     assert "allkeys-lru can delete the models" in output
-    assert lines(cli("status", "--json"))[0]["server"]["used_bytes"] > 0
+    assert lines(cli("status", "--json"))[0]["servers"][0]["used_bytes"] > 0

@@ -3,15 +3,18 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import IO, Annotated, Any
+from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from msgspec import Meta, Struct
 
 from spamd import limits
-from spamd.admin import recount
+from spamd.admin.parts import Part
+from spamd.engine import recount
 from spamd.errors import InputError
 from spamd.estimators.adaptive import FULL_SURPRISE
 from spamd.features.document import Document, checked_values, id_bytes
@@ -28,9 +31,11 @@ Time = Annotated[int, Meta(ge=0, lt=2**53)]
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
 
 
-class _Model(Struct, forbid_unknown_fields=True):
+class _Model(Struct, forbid_unknown_fields=True, omit_defaults=True):
     model: str
     settings: ModelSettings
+    recipient: str = ""
+    """Percent-encoded, if this is a personal layer."""
 
 
 class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -46,9 +51,9 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     features: dict[str, str] = {}
 
 
-def export(database: Database, names: Sequence[str], out: IO[bytes]) -> dict[str, int]:
-    """Write each model as it was at one moment. Gives how many examples each had."""
-    digest, counts = hashlib.sha256(), dict.fromkeys(names, 0)
+def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
+    """Write each model or layer as it was at one moment. Gives how many examples each model had."""
+    digest, counts = hashlib.sha256(), Counter[str]()
 
     def write(*records: object) -> None:
         lines = "".join([json.dumps(record) + "\n" for record in records]).encode()
@@ -56,32 +61,39 @@ def export(database: Database, names: Sequence[str], out: IO[bytes]) -> dict[str
         out.write(lines)
 
     write({"spamd_export": FORMAT})
-    for name in names:
-        with Hold(database.model(name)) as hold:
-            write(msgspec.to_builtins(_Model(name, hold.state.settings)))
+    for store, shared in parts:
+        with Hold(store) as hold:
+            write(msgspec.to_builtins(_Model(store.name, shared or hold.state.settings, quote(store.recipient, "@+"))))
             for page in hold.examples():
                 write(*(_record(identity, example) for identity, example in page))
-                counts[name] += len(page)
+                counts[store.name] += len(page)
     write({"sha256": digest.hexdigest()})
     return counts
 
 
-def verify(source: IO[bytes]) -> dict[str, int]:
-    """Read the whole file, and give how many examples each of its models has."""
-    counts: dict[str, int] = {}
+def verify(source: IO[bytes]) -> Counter[tuple[str, bytes]]:
+    """Read the whole file, and give how many examples it has for each model and recipient."""
+    counts = Counter[tuple[str, bytes]]()
     for model, example in _read(source):
-        counts[model.model] = counts.get(model.model, 0) + bool(example)
+        counts[model.model, unquote_to_bytes(model.recipient)] += bool(example)
     return counts
 
 
 def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None:
-    """Replace these models with those of a file that was verified."""
+    """Replace what a verified file has of these models. Layers that it does not have stay."""
     for model, rows in groupby(_read(source), lambda row: row[0]):
         if model.model in names:
+            store = database.model(model.model, unquote_to_bytes(model.recipient))
+            if store.recipient:
+                shared = database.model(model.model).state().settings
+                if shared.estimator != model.settings.estimator or set(model.settings.labels) - set(shared.labels):
+                    raise InputError(f"The layer of {model.recipient} has other labels than the model {model.model}.")
+                database.list_recipient(model.model, store.recipient)
             examples = (example for _, example in rows if example)
-            with Hold(database.model(model.model), model.settings.labels) as hold:
+            with Hold(store, model.settings.labels) as hold:
                 recount.replace(hold, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
-            database.list_model(model.model)
+            if not store.recipient:
+                database.list_model(model.model)
 
 
 def _record(identity: bytes, example: Example) -> dict[str, Any]:
@@ -93,7 +105,7 @@ def _record(identity: bytes, example: Example) -> dict[str, Any]:
 def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | None]]:
     """Each model by itself, and then with each of its examples."""
     digest, model, number = hashlib.sha256(), None, 0
-    names: set[str] = set()
+    names: set[tuple[str, str]] = set()
     ids: set[bytes] = set()
     try:
         for number, line in enumerate(iter(lambda: source.readline(_LONGEST_LINE), b""), 1):
@@ -108,9 +120,9 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
                 return
             elif model is None or "model" in record:
                 model, ids = msgspec.convert(record, _Model), set()
-                if model.model in names or not is_model_name(model.model):
+                if (model.model, model.recipient) in names or not is_model_name(model.model):
                     raise ValueError("the model's name is not valid, or comes twice")
-                names.add(model.model)
+                names.add((model.model, model.recipient))
                 yield model, None
             else:
                 yield model, _example(record, model.settings, ids)

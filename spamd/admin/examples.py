@@ -38,6 +38,7 @@ def newest_first(store: ModelStore, selection: Selection) -> Iterator[tuple[byte
 
 def undo(learner: Learner, ids: Sequence[bytes], selection: Selection) -> Counter[str]:
     """Take back the selected labels. An example that had another label before then gets that one back."""
+    learner.model.refresh()
     labels = learner.model.estimator.labels
 
     def before(example: Example) -> Example | None:

@@ -1,7 +1,7 @@
 """Recent verdicts with their messages, for a person to review."""
 
-import contextlib
 import heapq
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -11,17 +11,21 @@ from spamd.errors import InputError
 from spamd.features.document import Document
 from spamd.store.database import Database
 from spamd.store.examples import unpack
-from spamd.store.streams import Fields, Streams, entry_order
+from spamd.store.streams import Fields, Retained, Streams, entry_order
 
 # One call's share of work. The cursor goes on from there.
 _MOST_VERDICTS, _MOST_MESSAGES, _MOST_BYTES = 10_000, 2000, 2**24
 _PAGE = 250
+_POSITION = re.compile(r"\+|(?!0+-0+$)[0-9]{1,19}-[0-9]{1,19}")
 
 
 class Judged(NamedTuple):
     time: float
     verdict: Fields
     document: Document
+    content: str
+    learnt: str | None
+    """The label that the model has for this id with this body."""
 
 
 class Recent(NamedTuple):
@@ -30,32 +34,46 @@ class Recent(NamedTuple):
     """None at the end of the retained verdicts."""
 
 
-def recent(database: Database, wanted: Fields, search: str, cursor: str | None, limit: int) -> Recent:
-    """The newest verdicts that have the ``wanted`` fields, and whose message contains ``search``."""
-    positions = cursor.split(",") if cursor else ["+"] * len(database.partitions)
-    if len(positions) != len(database.partitions):
+def recent(
+    database: Database, wanted: Fields, search: str, waiting: bool | None, cursor: str | None, limit: int
+) -> Recent:
+    """The newest verdicts that have the ``wanted`` fields, and whose message contains ``search``.
+
+    A verdict is waiting if it is unsure and its message has no label yet.
+    """
+    wanted = wanted | ({b"unsure": b"1"} if waiting else {})
+    partitions = database.layout.all
+    positions = cursor.split(",") if cursor else ["+"] * len(partitions)
+    if len(positions) != len(partitions) or not all(map(_POSITION.fullmatch, positions)):
         raise InputError("The cursor is not one that this deployment gave. Start without one.")
-    each_partition = [
-        _verdicts(number, streams, positions[number]) for number, streams in enumerate(database.partitions)
-    ]
+    each_partition = [_verdicts(number, streams, positions[number]) for number, streams in enumerate(partitions)]
     verdicts = heapq.merge(*each_partition, key=lambda row: entry_order(row[1]), reverse=True)
     found, looked_at, messages, size = list[Judged](), 0, 0, 0
     while page := list(islice(verdicts, _PAGE)):
         matching = [row for row in page if wanted.items() <= row[2].items()]
         retained = [
             streams.judged([fields for own, _, fields in matching if own == number], _PAGE if search else limit)
-            for number, streams in enumerate(database.partitions)
+            for number, streams in enumerate(partitions)
         ]
         for number, entry, fields in page:
             positions[number], looked_at = entry.decode(), looked_at + 1
             if wanted.items() <= fields.items() and (message := next(retained[number])):
                 messages, size = messages + 1, size + sum(map(len, message.fields.values()))
-                with contextlib.suppress(InputError):
-                    if (document := unpack(retained_body(message).packed)).contains(search):
-                        found.append(Judged(message.time / 1000, fields, document))
+                judged = _judged(database, fields, message, search)
+                if judged and waiting in (None, fields[b"unsure"] == b"1" and not judged.learnt):
+                    found.append(judged)
             if len(found) >= limit or looked_at >= _MOST_VERDICTS or messages >= _MOST_MESSAGES or size >= _MOST_BYTES:
                 return Recent(found, ",".join(positions))
     return Recent(found, None)
+
+
+def _judged(database: Database, verdict: Fields, message: Retained, search: str) -> Judged | None:
+    body = retained_body(message)
+    if not (document := unpack(body.packed)).contains(search):
+        return None
+    (stored,), _ = database.model(verdict[b"model"].decode()).examples([verdict[b"id"]])
+    learnt = stored.example.label if stored and stored.example.content == body.content else None
+    return Judged(message.time / 1000, verdict, document, body.content, learnt)
 
 
 def _verdicts(number: int, streams: Streams, before: str) -> Iterator[tuple[int, bytes, Fields]]:

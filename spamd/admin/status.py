@@ -23,11 +23,13 @@ class ModelStatus(Struct):
     examples: dict[str, int]
     counts: int
     """How many counts are stored."""
+    recipients: int
+    """How many have personal labels."""
 
 
 class Status(Struct):
     redis: str
-    server: server.Server
+    servers: list[server.Server]
     workers: list[str]
     backlog: dict[str, Backlog]
     streams: dict[str, Survey]
@@ -40,20 +42,25 @@ class Status(Struct):
 
 
 def gather(database: Database, retention: Retention) -> Status:
-    now, workers = database.now(), list(database.workers()[0])
+    now, workers = database.now(), database.workers()
     surveys: dict[str, list[Survey]] = {}
-    for partition in database.partitions:
+    for partition in database.layout.all:
         for name, rule in rules(partition, retention).items():
             surveys.setdefault(name, []).append(partition.survey(rule.stream, now, is_input=rule.is_input))
     streams = {name: Survey.total(parts) for name, parts in surveys.items()}
     backlog = {name: streams[name].groups.get(GROUP, Backlog()) for name in ("messages", "feedback")}
     lost = int(sum(count for (name, *_), count in stats.totals(database).items() if name == "lost"))
-    described, rejects = server.describe(database.link), streams["rejects"].entries
+    described, rejects = server.describe(database), streams["rejects"].entries
     status = Status(database.link.address, described, workers, backlog, streams, rejects, lost, {}, [])
     status.problems += _stream_problems(status, retention)
     for name in database.model_names():
         status.problems += _add_model(status, database, name)
-    status.problems += _server_problems(described)
+    status.problems += dict.fromkeys(problem for each in described for problem in _server_problems(each))
+    status.problems += [
+        f"No worker reads {stream}, which has entries. Producers must write to the {len(database.layout.partitions)} "
+        "partitions that `spamd status` lists."
+        for stream in database.layout.unread_elsewhere()
+    ]
     return status
 
 
@@ -96,7 +103,12 @@ def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
         return
     labels = state.settings.labels
     examples = {label: state.examples.get(label, 0) for label in labels}
-    status.models[name] = ModelStatus(state.settings.estimator, examples, sum(map(store.fields, column_names(labels))))
+    status.models[name] = ModelStatus(
+        state.settings.estimator,
+        examples,
+        sum(map(store.fields, column_names(labels))),
+        database.count_recipients(name),
+    )
     if state.tokenizer not in (None, VERSION):
         yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
     if missing := [label for label, count in examples.items() if not count]:

@@ -3,18 +3,18 @@
 import json
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from spamd import limits
 from spamd.api.base import Given, Interface, as_message, many
 from spamd.errors import InputError, UnavailableError
-from spamd.features.document import Message, checked_values, id_bytes, too_large
+from spamd.features.document import Message, checked_values, content_id, id_bytes, too_large
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.streams import Fields
+from spamd.store.streams import Fields, Streams
 
-_Entry = dict[str, bytes | str]
+_Entry = dict[str, bytes]
 
 
 class Client(Interface):
@@ -36,20 +36,21 @@ class Client(Interface):
         self._timeout = timeout
 
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
-        extra: _Entry = {"explain": "1"} if explain else {}
+        extra: _Entry = {"explain": b"1"} if explain else {}
         return list(
             map(Verdict.from_fields, self._ask("messages", (self._entry(each) | extra for each in many(messages))))
         )
 
     def submit(self, message: Given) -> str:
         """Add a message without waiting, and give the id that its verdict will have."""
-        message, streams = as_message(message), self._database.partitions[0]
-        (entry,) = streams.add(streams.keys.messages, [self._entry(message)])
-        return message.id or entry.decode()
+        entry = self._entry(message)
+        ((streams, _),) = self._place("messages", [entry])
+        (added,) = streams.add(streams.keys.messages, [entry])
+        return entry.get("id", added).decode(errors="surrogateescape")
 
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         entries = (
-            self._entry(message) | ({"action": "forget"} if label is None else {"label": _utf8(label)})
+            self._entry(message) | ({"action": b"forget"} if label is None else {"label": _utf8(label)})
             for message, label in lessons
         )
         return [cast("Outcome", reply[b"outcome"].decode()) for reply in self._ask("feedback", entries)]
@@ -61,29 +62,54 @@ class Client(Interface):
         fields = {
             "model": _utf8(self.model),
             "id": id_bytes(message.id) if message.id else None,
+            "recipient": id_bytes(message.recipient, "recipient") if message.recipient else None,
             "text": None if message.text is None else _utf8(message.text),
             "mail": message.mail,
             "features": None if message.features is None else json.dumps(checked_values(message.features)).encode(),
         }
         return {name: value for name, value in fields.items() if value is not None}
 
+    def _place(self, stream: str, entries: list[_Entry]) -> list[tuple[Streams, Sequence[int]]]:
+        layout = self._database.layout
+        layout.read()  # an entry added by an outdated layout might never be read
+        if len(layout.partitions) == 1:
+            return [(layout.partitions[0], range(len(entries)))]
+        for entry in entries:
+            if "id" not in entry and entry.keys() & {"text", "mail", "features"}:
+                # An entry id would not lead back to its partition.
+                text = entry["text"].decode(errors="replace") if "text" in entry else None
+                body = Message(text, entry.get("mail"), json.loads(entry.get("features", b"null")))
+                entry["id"] = (secrets.token_hex(12) if stream == "messages" else content_id(body)).encode()
+        return layout.by_partition([entry.get("id", b"") for entry in entries])
+
     def _ask(self, stream: str, entries: Iterable[_Entry]) -> Iterator[Fields]:
-        streams = self._database.partitions[0]
         for batch in _batches(entries):
-            token, after, replies = secrets.token_urlsafe(12), b"0", dict[bytes, Fields]()
-            added = streams.add(getattr(streams.keys, stream), [entry | {"reply": token} for entry in batch])
-            deadline = time.monotonic() + self._timeout
-            while len(replies) < len(added):
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise UnavailableError(f"No worker answered within {self._timeout:g} s. Is `spamd run` running?")
-                if found := streams.replies(token, after, min(left, 1)):
-                    replies |= {reply[b"entry"]: reply for _, reply in found}
-                    after, deadline = found[-1][0], time.monotonic() + self._timeout
-            streams.drop_replies(token)
-            for entry in added:
-                if error := replies[entry].get(b"error"):
+            token, answers = secrets.token_urlsafe(12), dict[int, Fields]()
+            sent = [
+                (
+                    streams,
+                    places,
+                    streams.add(getattr(streams.keys, stream), [batch[n] | {"reply": token.encode()} for n in places]),
+                )
+                for streams, places in self._place(stream, batch)
+            ]
+            for streams, places, added in sent:
+                answers |= zip(places, self._replies(streams, token, added), strict=True)
+            for place in range(len(batch)):
+                if error := answers[place].get(b"error"):
                     raise InputError(error.decode())
-                yield replies[entry]
+                yield answers[place]
+
+    def _replies(self, streams: Streams, token: str, entries: list[bytes]) -> list[Fields]:
+        after, replies, deadline = b"0", dict[bytes, Fields](), time.monotonic() + self._timeout
+        while len(replies) < len(entries):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise UnavailableError(f"No worker answered within {self._timeout:g} s. Is `spamd run` running?")
+            if found := streams.replies(token, after, min(left, 1)):
+                replies |= {reply[b"entry"]: reply for _, reply in found}
+                after, deadline = found[-1][0], time.monotonic() + self._timeout
+        streams.drop_replies(token)
+        return [replies[entry] for entry in entries]
 
 
 def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:

@@ -9,7 +9,7 @@ from spamd.engine.core import Engine, store_settings
 from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
 from spamd.errors import InputError
-from spamd.features.document import Document, read
+from spamd.features.document import Document, Message, id_bytes, read
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.models import LockedError
@@ -41,19 +41,24 @@ class Filter(Interface):
 
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
         verdicts: list[Verdict] = []
-        ids: dict[int, str | None] = {}
+        given: dict[int, Message] = {}
 
-        def document(place: int, given: Given) -> Document:
-            message = as_message(given)
-            ids[place] = message.id
+        def document(place: int, each: Given) -> Document:
+            message = as_message(each)
+            given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
             return read(message.text, message.mail, message.features)
 
         documents = (read(each) if type(each) is str else document(n, each) for n, each in enumerate(many(messages)))
         for batch in batches(documents):
+            start = len(verdicts)
+            recipients = {
+                n - start: id_bytes(each.recipient, "recipient") for n, each in given.items() if each.recipient
+            }
             with self._lock:
-                verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain))
-        for place, identity in ids.items():
-            verdicts[place].id = identity
+                verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain), recipients)
+            while given:
+                place, message = given.popitem()
+                verdicts[place].id = message.id
         return verdicts
 
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:

@@ -19,6 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+recipient_option = click.option("--recipient", help="The user whose personal labels are meant.")
 model_option = click.option("--model", default="default", show_default=True, metavar="NAME", help="The model to use.")
 
 
@@ -50,8 +51,8 @@ def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def server_of(settings: "Settings") -> str:
-    from spamd.store.link import without_secrets
     from spamd.store.private import PrivateRedis, state_folder
+    from spamd.store.topology import without_secrets
 
     if settings.redis_url:
         return without_secrets(settings.redis_url)

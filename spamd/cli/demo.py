@@ -141,7 +141,7 @@ def _daemon(models: dict[str, "ModelSettings"], model: str, **variables: str) ->
         command = [sys.executable, "-m", "spamd", "run", "--workers", "1"]
         with subprocess.Popen(command, env=environment) as daemon, Client(server.url, model=model) as client:
             try:
-                while not database.workers()[0]:
+                while not database.workers():
                     if daemon.poll() is not None:
                         raise UnavailableError("The demo's worker did not start. Its log is above.")
                     time.sleep(0.1)

@@ -14,6 +14,7 @@ from spamd.cli.common import (
     model_option,
     print_json,
     printable,
+    recipient_option,
     server_of,
     verdict_line,
     with_settings,
@@ -35,6 +36,7 @@ def _body_options(command: F) -> F:
     for option in (
         json_option,
         model_option,
+        recipient_option,
         click.option("--features", metavar="JSON", help='Named values, such as \'{"country": "NZ"}\'.'),
         click.option("--mail", type=click.File("rb"), help="A raw mail, or - for standard input."),
         click.argument("text", required=False),
@@ -55,12 +57,13 @@ def classify(
 ) -> None:
     """Give a verdict on TEXT (- for standard input), a mail, or each message in a file."""
     body = {name: given.pop(name) for name in ("text", "mail", "features")}
+    recipient = given.pop("recipient")
     if files and any(part is not None for part in body.values()):
         raise click.UsageError("Give either --file or one message. For several files, repeat --file.")
     if files:
-        verdicts = _classify_files(settings, model, files, explain, given)
+        verdicts = _classify_files(settings, model, files, explain, recipient, given)
     else:
-        message = _message(**body)
+        message = _message(**body, recipient=recipient)
         verdicts = iter([(_filter(settings, model).classify(message, explain=explain), "")])
     found_spam = False
     for verdict, text in verdicts:
@@ -76,8 +79,15 @@ def classify(
 
 
 def _classify_files(
-    settings: "Settings", model: str, files: tuple[str, ...], explain: bool, given: dict[str, Any]
+    settings: "Settings",
+    model: str,
+    files: tuple[str, ...],
+    explain: bool,
+    recipient: str | None,
+    given: dict[str, Any],
 ) -> Iterator[tuple["Verdict", str]]:
+    from msgspec.structs import replace
+
     from spamd.cli.lessons import known_models
     from spamd.files.reading import opened, read_rows
     from spamd.files.rows import in_batches
@@ -87,7 +97,9 @@ def _classify_files(
     with opened(files) as sources, _filter(settings, model) as spam_filter:
         rows = read_rows(sources, options)
         for batch in in_batches(rows if sys.stdout.isatty() else progress(rows, "Classifying")):
-            verdicts = spam_filter.classify_many([row.message for row in batch], explain=explain)
+            verdicts = spam_filter.classify_many(
+                [replace(row.message, recipient=recipient) for row in batch], explain=explain
+            )
             for row, verdict in zip(batch, verdicts, strict=True):
                 verdict.id = row.id or f"{row.file}:{row.line}"
                 yield verdict, row.message.text or ""
@@ -115,8 +127,8 @@ def learn(settings: "Settings", label: str, model: str, as_json: bool, **body: A
 def forget(settings: "Settings", model: str, yes: bool, as_json: bool, **body: Any) -> None:
     """Take back one label exactly, or with --since, all those of a bad hour."""
     label, since, until = (body.pop(name) for name in ("label", "since", "until"))
-    if since is not None and all(part is None for part in body.values()):
-        forget_since(settings, model, label, since, until, yes, as_json)
+    if since is not None and all(part is None for name, part in body.items() if name != "recipient"):
+        forget_since(settings, model, body["recipient"], label, since, until, yes, as_json)
         return
     if (label, since, until) != (None, None, None):
         raise click.UsageError("Give either one message, or --since with any of --until and --label.")
@@ -130,7 +142,9 @@ def _filter(settings: "Settings", model: str) -> "Filter":
     return Filter(settings, model=model, preload=False)
 
 
-def _message(text: str | None, mail: BinaryIO | None, features: str | None, identity: str | None = None) -> "Message":
+def _message(
+    text: str | None, mail: BinaryIO | None, features: str | None, recipient: str | None, identity: str | None = None
+) -> "Message":
     from spamd import Message
 
     if text is None and mail is None and features is None and identity is None:
@@ -141,7 +155,7 @@ def _message(text: str | None, mail: BinaryIO | None, features: str | None, iden
         values = None if features is None else json.loads(features)
     except (ValueError, RecursionError) as error:
         raise InputError(f"--features is not valid JSON: {error}.") from None
-    return Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity)
+    return Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)
 
 
 def _print_evidence(verdict: "Verdict") -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
@@ -25,7 +26,9 @@ from spamd.cli.common import (
 from spamd.errors import InputError, SpamdError
 
 if TYPE_CHECKING:
+    from spamd.admin.parts import Part
     from spamd.settings import Settings
+    from spamd.store.database import Database
 
 _models_option = click.option(
     "--model", "models", multiple=True, metavar="NAME", help="Only this model; may be repeated."
@@ -35,15 +38,16 @@ _models_option = click.option(
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @_models_option
+@click.option("--recipient", help="Only this user's personal labels.")
 @with_settings()
-def export(settings: "Settings", file: Path, models: tuple[str, ...]) -> None:
+def export(settings: "Settings", file: Path, models: tuple[str, ...], recipient: str | None) -> None:
     """Write the models' settings and examples to FILE (gzipped if it ends in .gz; - for standard output)."""
     from spamd.admin import backup
     from spamd.store.database import Database
 
     database = Database(settings)
     with _written_whole(file) as out:
-        counts = backup.export(database, known_models(database, models), out)
+        counts = backup.export(_parts(database, models, recipient), out)
     click.echo(f"Exported {_described(counts)} from {server_of(settings)}", err=True)
 
 
@@ -64,11 +68,14 @@ def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes:
         copy.seek(0)
         source = cast("IO[bytes]", gzip.GzipFile(fileobj=copy, mode="rb")) if copy.read(2) == b"\x1f\x8b" else copy
         copy.seek(0)
-        counts, database = backup.verify(source), Database(settings)
-        if missing := [name for name in models if name not in counts]:
-            raise InputError(f"The file has no model {missing[0]!r}. It has {', '.join(counts)}.")
-        counts = {name: counts[name] for name in models or counts}
-        if lost := {name: n for name in counts if (n := sum(database.model(name).state().examples.values()))}:
+        found, database, counts, lost = backup.verify(source), Database(settings), Counter[str](), Counter[str]()
+        if missing := [name for name in models if name not in {model for model, _ in found}]:
+            raise InputError(f"The file has no model {missing[0]!r}.")
+        for (name, recipient), count in found.items():
+            if not models or name in models:
+                counts[name] += count
+                lost[name] += sum(database.model(name, recipient).state().examples.values())
+        if lost := +lost:
             confirm(f"Replace {_described(lost)} on {server_of(settings)}?", yes)
         source.seek(0)
         backup.restore(database, list(counts), source)
@@ -81,16 +88,13 @@ def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes:
 @with_settings()
 def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
     """Count the examples again, and swap the result in whole."""
-    from spamd.admin import recount
+    from spamd.engine import recount
     from spamd.store.database import Database
 
-    database = Database(settings)
-    _report(
-        "rebuilt",
-        {name: recount.rebuild(database.model(name)) for name in known_models(database, models)},
-        settings,
-        as_json,
-    )
+    counts = Counter[str]()
+    for store, shared in _parts(Database(settings), models):
+        counts[store.name] += recount.rebuild(store, shared)
+    _report("rebuilt", counts, settings, as_json)
 
 
 @click.command()
@@ -99,11 +103,13 @@ def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> Non
 @with_settings()
 def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
     """Check that the counts equal the sum of the examples. Exits with 1 if not."""
-    from spamd.admin import recount
+    from spamd.engine import recount
     from spamd.store.database import Database
 
-    database = Database(settings)
-    faults = {name: recount.check(database.model(name)) for name in known_models(database, models)}
+    faults: dict[str, list[str]] = {}
+    for store, shared in _parts(Database(settings), models):
+        whose = f"In the layer of {store.recipient.decode(errors='replace')!r}: " * bool(store.recipient)
+        faults.setdefault(store.name, []).extend(whose + fault for fault in recount.check(store, shared))
     if as_json:
         print_json({"ok": not any(faults.values()), "faults": faults})
     else:
@@ -118,20 +124,55 @@ def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
 @json_option
 @with_settings()
 def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
-    """Delete all examples and counts of one model."""
-    from spamd.admin import recount
+    """Delete all examples and counts of one model, its personal layers included."""
+    from spamd.admin.parts import erase_layer
+    from spamd.engine import recount
     from spamd.store.database import Database
 
     database = Database(settings)
-    store = database.model(*known_models(database, [model]))
+    store = database.model(known_models(database, [model])[0])
     counts = {model: sum(store.state().examples.values())}
-    confirm(f"Delete {_described(counts)} on {server_of(settings)}? Only an export can bring them back.", yes)
+    layers = f" and the labels of {(recipients := database.count_recipients(model)):,} recipients" * bool(recipients)
+    confirm(f"Delete {_described(counts)}{layers} on {server_of(settings)}? Only an export can bring them back.", yes)
     recount.reset(store)
+    for recipient in list(database.recipients(model)):
+        erase_layer(database, model, recipient)
     _report("deleted", counts, settings, as_json)
 
 
+@click.command()
+@click.argument("recipient")
+@_models_option
+@yes_option
+@json_option
+@with_settings()
+def erase(settings: "Settings", recipient: str, models: tuple[str, ...], yes: bool, as_json: bool) -> None:
+    """Delete one user's personal labels, and the retained entries that name that RECIPIENT."""
+    from spamd.admin.parts import erase_layer
+    from spamd.store.database import Database
+
+    if not (name := os.fsencode(recipient)):
+        raise click.UsageError("RECIPIENT is empty.")
+    database, examples, entries = Database(settings), 0, 0
+    chosen = known_models(database, models)
+    confirm(f"Erase the labels and messages of {recipient!r} on {server_of(settings)}?", yes)
+    for model in chosen:
+        examples += erase_layer(database, model, name)
+        entries += sum(streams.erase(model, name) for streams in database.layout.all)
+    if as_json:
+        print_json({"examples": examples, "entries": entries, "redis": server_of(settings)})
+    else:
+        click.echo(f"Erased {examples:,} examples and {entries:,} retained entries on {server_of(settings)}")
+
+
+def _parts(database: "Database", models: tuple[str, ...], recipient: str | None = None) -> Iterator["Part"]:
+    from spamd.admin.parts import parts_of
+
+    return parts_of(database, known_models(database, models), None if recipient is None else os.fsencode(recipient))
+
+
 def _described(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} examples of {name}" for name, count in counts.items())
+    return ", ".join(f"{count:,} examples of {name}" for name, count in counts.items()) or "no examples"
 
 
 def _report(verb: str, counts: dict[str, int], settings: "Settings", as_json: bool) -> None:
@@ -162,4 +203,4 @@ def _written_whole(path: Path) -> Iterator[IO[bytes]]:
         raise SpamdError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-COMMANDS = (export, import_, rebuild, check, reset)
+COMMANDS = (export, import_, rebuild, check, reset, erase)

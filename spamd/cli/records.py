@@ -1,5 +1,6 @@
 """Commands that list examples and rejects, and act on those listed."""
 
+import os
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from spamd.cli.common import (
     model_option,
     print_json,
     printable,
+    recipient_option,
     server_of,
     with_settings,
     yes_option,
@@ -36,11 +38,13 @@ _limit_option = click.option(
 @click.option("--search", metavar="TEXT", default="", help="Only examples that contain this, in any letter case.")
 @_limit_option
 @model_option
+@recipient_option
 @json_option
 @with_settings()
 def examples(
     settings: "Settings",
     model: str,
+    recipient: str | None,
     label: str | None,
     since: int | None,
     until: int | None,
@@ -53,8 +57,8 @@ def examples(
     from spamd.store.database import Database
 
     database = Database(settings)
-    store = database.model(*known_models(database, [model]))
-    selection = _selection(store, label, since, until)._replace(search=search)
+    store = database.model(known_models(database, [model])[0], os.fsencode(recipient or ""))
+    selection = _selection(database.model(model), label, since, until)._replace(search=search)
     for identity, example in islice(newest_first(store, selection), limit or None):
         name, time, document = (
             identity.decode(errors="surrogateescape"),
@@ -70,15 +74,22 @@ def examples(
 
 
 def forget_since(
-    settings: "Settings", model: str, label: str | None, since: int, until: int | None, yes: bool, as_json: bool
+    settings: "Settings",
+    model: str,
+    recipient: str | None,
+    label: str | None,
+    since: int,
+    until: int | None,
+    yes: bool,
+    as_json: bool,
 ) -> None:
     from spamd.admin.examples import newest_first, undo
     from spamd.engine.core import Engine
     from spamd.store.database import Database
 
     database = Database(settings)
-    learner = Engine(database, copy=False).learner(model)
-    selection = _selection(learner.model.store, label, since, until)
+    learner = Engine(database, copy=False).learner(model, os.fsencode(recipient or ""))
+    selection = _selection(database.model(model), label, since, until)
     if ids := [identity for identity, _ in newest_first(learner.model.store, selection)]:
         confirm(f"Take back {len(ids):,} labels given since {local_time(since / 1e6)}?", yes)
     done = undo(learner, ids, selection)

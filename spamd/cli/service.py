@@ -10,6 +10,7 @@ from spamd.cli.common import json_option, print_json, server_of, with_settings
 
 if TYPE_CHECKING:
     from spamd.settings import Settings
+    from spamd.store.server import Server
 
 
 @click.command()
@@ -40,13 +41,10 @@ def status(settings: "Settings", check: bool, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        server, retained = found.server, found.streams["messages"]
-        memory = f"{server.used_bytes / 1e6:,.0f} MB" + f" of {server.limit_bytes / 1e6:,.0f} MB" * bool(
-            server.limit_bytes
-        )
+        retained, is_split = found.streams["messages"], sum(len(each.partitions) for each in found.servers) > 1
         rows = [
-            ("redis", f"{server_of(settings)}: {server.version}, persistence {server.persistence}"),
-            ("memory", memory),
+            ("redis", server_of(settings)),
+            *(("server", _server_line(each, retained.entries if is_split else None)) for each in found.servers),
             ("workers", str(len(found.workers))),
             (
                 "retained",
@@ -59,7 +57,13 @@ def status(settings: "Settings", check: bool, as_json: bool) -> None:
         ]
         for name, model in found.models.items():
             examples = ", ".join(f"{count:,} {label}" for label, count in model.examples.items())
-            rows.append(("model", f"{name} ({model.estimator}): {examples}"))
+            rows.append(
+                (
+                    "model",
+                    f"{name} ({model.estimator}): {examples}"
+                    + f"; {model.recipients:,} recipients" * bool(model.recipients),
+                )
+            )
         for name, value in rows:
             click.echo(f"{name:<10}{value}")
         click.echo()
@@ -68,6 +72,15 @@ def status(settings: "Settings", check: bool, as_json: bool) -> None:
         if not found.problems:
             click.secho("All is well.", fg="green")
     sys.exit(check and bool(found.problems))
+
+
+def _server_line(server: "Server", messages: int | None) -> str:
+    memory = f"{server.used_bytes / 1e6:,.0f} MB" + f" of {server.limit_bytes / 1e6:,.0f} MB" * bool(server.limit_bytes)
+    line = f"{server.version}, {memory}, persistence {server.persistence}"
+    if messages is None:
+        return line
+    share = f"{server.messages / max(messages, 1):.0%} of the messages"
+    return f"{server.address}: {line}; partitions {' '.join(map(str, server.partitions)) or 'none'}, {share}"
 
 
 def _span(seconds: float) -> str:

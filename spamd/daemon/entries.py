@@ -99,8 +99,6 @@ def _parse(
                 raise too_large(entry[2])
             if (reply := _reply(fields)) is None and fields.get(b"reply"):
                 raise InputError("The reply token is not valid. Use 1 to 64 of A-Z a-z 0-9 _ -.")
-            if fields.get(b"recipient"):
-                raise InputError("Personal labels are not supported. Leave out recipient.")
             parsed = content(entry[0], checked_id(fields.get(b"id") or entry[0]), reply, fields)
         except Exception as error:
             rejects.append(_refusal(entry[0], fields, as_input_error(error)))
@@ -111,7 +109,9 @@ def _parse(
 
 def _job(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> Job:
     explain = b"explain" in fields and switch("explain", fields[b"explain"].decode(errors="replace"))
-    return Job(entry, identity, read(*body_of(fields)), reply, explain)
+    return Job(
+        entry, identity, read(*body_of(fields)), reply, explain, checked_id(fields.get(b"recipient", b""), "recipient")
+    )
 
 
 def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> _Feedback:

@@ -1,9 +1,8 @@
 """What each worker does about once a second, beside the entries."""
 
 import contextlib
-import os
 
-from spamd.admin import recount
+from spamd.engine import recount
 from spamd.engine.core import Engine
 from spamd.errors import InputError, ModelError, UnavailableError
 from spamd.logs import log
@@ -13,7 +12,7 @@ from spamd.store.hold import Hold
 from spamd.store.models import LockedError, ModelStore
 from spamd.store.retention import Trimmer, rules
 
-_REPORT_SECONDS = 10.0
+_REPORT_SECONDS = 10
 _REBUILD_PAUSE_SECONDS = 30.0
 
 
@@ -21,11 +20,7 @@ class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
         self._rebuild_at: dict[str, float] = {}
-        self._trimmers = [
-            Trimmer(streams, rule)
-            for streams in self._database.partitions
-            for rule in rules(streams, settings.retention).values()
-        ]
+        self._retention, self._trimmers = settings.retention, dict[str, Trimmer]()
 
     def free_memory(self) -> None:
         """This works when Redis is full."""
@@ -38,13 +33,13 @@ class Housekeeper:
 
     def trim(self) -> None:
         now = self._database.now()
-        for trimmer in self._trimmers:
-            trimmer.trim(now)
+        for streams in self._database.layout.all:
+            for rule in rules(streams, self._retention).values():
+                self._trimmers.setdefault(rule.stream, Trimmer(streams, rule)).trim(now)
 
-    def report(self) -> None:
-        with contextlib.suppress(UnavailableError):  # a full Redis refuses this, and other work may still go on
-            self._database.report_worker(self._worker, {"pid": os.getpid()}, _REPORT_SECONDS)
-            self._database.drop_workers(*self._database.workers()[1])
+    def report(self, *, leaving: bool = False) -> None:
+        with contextlib.suppress(UnavailableError):  # a full Redis refuses counts, and other work may still go on
+            self._database.report_worker(self._worker, 0 if leaving else _REPORT_SECONDS)
             stats.add(self._database, self._engine.events)
 
     def _tend(self, name: str, now: float) -> None:

@@ -16,10 +16,12 @@ from spamd.engine.core import Engine, store_settings
 from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
+from spamd.store.channel import DeniedError, MissingGroupError
 from spamd.store.database import Database
 from spamd.store.inbox import Batch, Inbox
-from spamd.store.link import TIMEOUT_SECONDS, DeniedError, MissingGroupError
 from spamd.store.models import LockedError
+from spamd.store.streams import Streams
+from spamd.store.topology import TIMEOUT_SECONDS
 
 _TICK_SECONDS = 1.0
 _FOLLOW_SECONDS = 0.05
@@ -35,12 +37,8 @@ class Worker:
         self._database.link.pulse = vitals.beat
         self._engine = Engine(self._database)
         self._housekeeper = Housekeeper(self._engine, settings, name)
-        self._handlers = {
-            Inbox(streams, stream, name, settings.reclaim_seconds): Handler(self._engine, streams)
-            for streams in self._database.partitions
-            for stream in (streams.keys.feedback, streams.keys.messages)
-        }
-        self._careful = set(self._handlers) if careful else set()
+        self._partitions, self._handlers = list[Streams](), dict[Inbox, Handler]()
+        self._careful, self._careless = careful, set[str]()
         self._stopping, self._parent = False, os.getppid()
         self._troubled_at: float | None = None
         self._paused_until: dict[Inbox, float] = {}
@@ -80,15 +78,24 @@ class Worker:
         """Put in place all that Redis may have lost."""
         if self._database.private:
             self._database.private.start()
+        # After a failover the batch in hand may be of a history that was lost, so none may span a break.
+        self._database.link.pin()
         self._housekeeper.trim()  # first, since a full Redis may refuse the steps below
         try:
             store_settings(self._database, self._settings.models, overwrite=not self._vitals.configured)
         except ModelError:
             if not self._vitals.configured:  # after start-up, it holds up only the entries that need it
                 raise
+        self._database.layout.arrange(None if self._vitals.configured else self._settings.partitions)
         self._vitals.configured = True
-        for streams in self._database.partitions:
+        self._partitions = self._database.layout.partitions
+        for streams in self._partitions:
             streams.create_groups()
+        self._handlers = {
+            Inbox(streams, stream, self._name, self._settings.reclaim_seconds): Handler(self._engine, streams)
+            for streams in self._partitions
+            for stream in (streams.keys.feedback, streams.keys.messages)
+        }
         for name in self._database.model_names():
             with contextlib.suppress(ModelError, InputError):  # this holds up only the entries that need it
                 self._engine.model(name)
@@ -119,7 +126,9 @@ class Worker:
         for inbox in active:
             if inbox.requested_at is None:
                 wait_ms = int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
-                inbox.request(1 if inbox in self._careful else limits.BATCH_ENTRIES, wait_ms)
+                inbox.request(
+                    1 if self._careful and inbox.stream not in self._careless else limits.BATCH_ENTRIES, wait_ms
+                )
         sources: list[Inbox | socket.socket] = [*active, self._alarm]
         wake_at = min([self._next_follow, *self._paused_until.values()])
         ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
@@ -144,7 +153,7 @@ class Worker:
             return
         self._count_lost(inbox, batch.lost)
         if batch.repeated <= 0:
-            self._careful.discard(inbox)
+            self._careless.add(inbox.stream)
         if not (entries := batch.entries):
             return
         handler = self._handlers[inbox]
@@ -174,6 +183,8 @@ class Worker:
             log.error("entries were deleted before they were finished", count=lost, stream=inbox.stream)
 
     def _keep_house(self) -> None:
+        if self._database.layout.partitions is not self._partitions:
+            raise UnavailableError("The number of partitions has changed.")
         for inbox in self._handlers:
             if not inbox.is_feedback:
                 inbox.after = inbox.after if inbox.more else b"0"
@@ -192,5 +203,4 @@ class Worker:
             self._handle(inbox, inbox.receive())
             if not inbox.is_feedback:
                 inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
-        self._housekeeper.report()
-        self._database.drop_workers(self._name)
+        self._housekeeper.report(leaving=True)

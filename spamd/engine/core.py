@@ -1,16 +1,16 @@
 """The engine: the models of one deployment, ready to classify and learn."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
 from spamd.engine import scoring
-from spamd.engine.fields import retained_body
 from spamd.engine.learning import Learner, as_error
-from spamd.engine.lessons import Lesson
+from spamd.engine.lessons import Body, Lesson
 from spamd.engine.model import Model, unknown_model
-from spamd.engine.receipts import Source
+from spamd.engine.personal import Layer
+from spamd.engine.receipts import OUT_OF_ORDER, Source
+from spamd.engine.retained import find_bodies
 from spamd.errors import InputError, SettingsError
 from spamd.features.document import Document
 from spamd.results import Outcome, Verdict
@@ -40,9 +40,13 @@ class Engine:
         self._learners[name] = learner
         return learner.model
 
-    def learner(self, name: str) -> Learner:
-        self.model(name)
-        return self._learners[name]
+    def learner(self, name: str, recipient: bytes = b"") -> Learner:
+        model = self.model(name)
+        if not recipient:
+            return self._learners[name]
+        if not model.estimator.weighs:
+            raise InputError("Personal labels need the adaptive estimator. Leave out recipient.")
+        return Learner(Layer(model, self.database.model(name, recipient)), self.events)
 
     def follow(self) -> bool:
         """Keep the copies near the head while nothing asks for them. Gives whether any had changed."""
@@ -55,36 +59,48 @@ class Engine:
         return changed
 
     def classify(
-        self, name: str, documents: Sequence[Document], explain: Collection[int] = (), head: str | None = None
+        self,
+        name: str,
+        documents: Sequence[Document],
+        explain: Collection[int] = (),
+        recipients: Mapping[int, bytes] | None = None,
+        head: str | None = None,
     ) -> list[Verdict]:
+        """``explain`` and ``recipients`` go by the documents' places."""
         model = self.model(name, head)
         model.estimator.check(documents)
-        return scoring.classify(model, documents, explain)
+        layers = {place: self.database.model(name, recipient) for place, recipient in (recipients or {}).items()}
+        return scoring.classify(model, documents, explain, layers)
 
     def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[Outcome | InputError]:
         """Each lesson's outcome. An id that is nowhere to be found is an error in its place."""
-        settings = self.model(name).estimator.settings
+        estimator, places = self.model(name).estimator, dict[bytes, list[int]]()
         for label in {lesson.label for lesson in lessons if lesson.label is not None}:
-            settings.label(label)
-        self._find_bodies(name, [lesson for lesson in lessons if lesson.label is not None and lesson.body is None])
-        return [
-            as_error(outcome) or cast("Outcome", outcome) for outcome in self._learners[name].learn(lessons, source)
-        ]
+            estimator.settings.label(label)
+        by_id = [lesson for lesson in lessons if lesson.label is not None and lesson.body is None]
+        find_bodies(self.database.layout, name, by_id, source.streams if source else None)
+        for place, lesson in enumerate(lessons):
+            places.setdefault(lesson.recipient, []).append(place)
+        outcomes = [""] * len(lessons)
+        for recipient, own in places.items():
+            learner = self.learner(name, recipient)
+            if recipient and any(lessons[place].label for place in own):
+                self.database.list_recipient(name, recipient)
+            for place, outcome in zip(own, learner.learn([lessons[place] for place in own], source), strict=True):
+                outcomes[place] = outcome
+            self.database.await_replicas(learner.model.store)
+        for lesson, outcome in zip(lessons, outcomes, strict=True):
+            # A body that was refused left no receipt. In a repeated batch, refuse it for the same cause.
+            if outcome == OUT_OF_ORDER and (body := lesson.retained[1] if lesson.retained else lesson.body):
+                estimator.check([unpack(body.packed)])
+        return [as_error(outcome) or cast("Outcome", outcome) for outcome in outcomes]
 
-    def retained(self, name: str, lesson: Lesson) -> Document:
+    def retained(self, name: str, lesson: Lesson) -> Body:
         """The retained message with a lesson's id."""
-        self._find_bodies(self.model(name).store.name, [lesson])
+        find_bodies(self.database.layout, self.model(name).store.name, [lesson], None)
         if lesson.retained is None:
             raise InputError("No retained message has this id. Send the text, mail or features.")
-        return unpack(lesson.retained[1].packed)
-
-    def _find_bodies(self, name: str, lessons: list[Lesson]) -> None:
-        for streams, places in self.database.by_partition([lesson.id for lesson in lessons]):
-            own = [lessons[place] for place in places]
-            for place, found in streams.find(name, [(lesson.id, lesson.sent) for lesson in own]):
-                if found.time >= (own[place].retained or (0,))[0]:
-                    with contextlib.suppress(InputError):  # a rejected message has no body to learn
-                        own[place].retained = found.time, retained_body(found)
+        return lesson.retained[1]
 
 
 def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:
@@ -95,18 +111,19 @@ def store_settings(database: Database, models: Mapping[str, ModelSettings], *, o
             state = store.state()
             if state.stored_settings and (state.settings == settings or not overwrite):
                 break
-            _check_change(name, state, settings)
+            _check_change(name, state, settings, database.count_recipients(name) > 0)
             if store.configure(settings, state):
                 break
         database.list_model(name)
 
 
-def _check_change(name: str, state: State, settings: ModelSettings) -> None:
+def _check_change(name: str, state: State, settings: ModelSettings, has_layers: bool) -> None:
+    used = set(state.settings.labels if has_layers else state.examples)
     mend = f"Change it back, give the model a new name, or empty it with `spamd reset --model {name}`."
-    if state.examples and state.settings.estimator != settings.estimator:
+    if used and state.settings.estimator != settings.estimator:
         raise SettingsError(
             f"models.{name}.estimator is {settings.estimator}, but its examples were counted by "
             f"{state.settings.estimator}. {mend}"
         )
-    if missing := sorted(state.examples.keys() - set(settings.labels)):
+    if missing := sorted(used - set(settings.labels)):
         raise SettingsError(f"models.{name}.labels leaves out {', '.join(missing)}, which has examples. {mend}")

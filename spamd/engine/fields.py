@@ -21,7 +21,8 @@ def body_of(fields: Fields) -> tuple[str | None, bytes | None, Any]:
 
 
 def message_of(fields: Fields) -> Message:
-    return Message(*body_of(fields), fields.get(b"id", b"").decode(errors="surrogateescape"))
+    identity, recipient = (fields.get(name, b"").decode(errors="surrogateescape") for name in (b"id", b"recipient"))
+    return Message(*body_of(fields), identity, recipient)
 
 
 def lesson_of(message: Message, action: str, label: str) -> Lesson:

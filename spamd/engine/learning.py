@@ -16,7 +16,7 @@ from spamd.features.version import VERSION
 from spamd.store.examples import Example, unpack
 from spamd.store.models import Deltas, Receipt, Replacement, Stored
 
-UNKNOWN = "unknown"
+UNKNOWN, CHANGED = "unknown", "changed"
 
 _MOST_EXAMPLES = 500
 _EARLIER_LABELS = 8
@@ -71,7 +71,7 @@ class Learner:
         """Subtract the oldest examples of each label that is over the limit."""
         model = self.model
         model.refresh()
-        for label, count in zip(model.estimator.labels, model.totals.examples, strict=True):
+        for label, count in model.state.examples.items():
             if count > (most := model.estimator.settings.max_examples or count):
                 # One that has just got another label is no longer among the oldest.
                 oldest = model.store.ids_beyond(label, max(most, count - _EXPIRED_AT_A_TIME))
@@ -89,7 +89,7 @@ class Learner:
         return lessons[:size]
 
     def _plan(self, lesson: Lesson, stored: Stored | None, now: int) -> tuple[str, Replacement | None]:
-        old = stored.example if stored else None
+        old = lesson.replaced = stored.example if stored else None
         if lesson.label is None:
             return ("forgotten", Replacement(lesson.id, stored, None)) if old else ("unchanged", None)
         label, body, current_at = (
@@ -100,6 +100,8 @@ class Learner:
         if body is None and lesson.retained and (old is None or lesson.retained[0] > old.current_at):
             # One less, since a later message may share its millisecond.
             current_at, body = lesson.retained[0] - 1, lesson.retained[1]
+        if lesson.expected and (found := body or old) and found.content != lesson.expected:
+            return CHANGED, None
         if old is None or (body and body.content != old.content):
             if body is None:
                 return UNKNOWN, None
@@ -118,7 +120,7 @@ class Learner:
 
     def _rehearse(self, added: list[str]) -> None:
         model = self.model
-        if not added or not model.estimator.weighs:
+        if not added or not model.estimator.weighs or model.store.recipient:
             return
         before = model.totals.examples[model.estimator.labels.index(added[-1])]
         self.revise(rehearsal.due(model, added[-1], before, before + added.count(added[-1])), replace)
@@ -138,7 +140,7 @@ class Learner:
 
     def _weigh(self, replacements: list[Replacement]) -> Deltas:
         """Set the weights of the new examples, and give the change to the counts."""
-        estimator, number = self.model.estimator, self.model.estimator.labels.index
+        store, estimator, number = self.model.store, self.model.estimator, self.model.estimator.labels.index
         added = [each for each in replacements if each.new]
         news = [each.new for each in added if each.new]
         documents = [unpack(new.packed) for new in news]
@@ -147,8 +149,9 @@ class Learner:
         for place, (_, stored, new) in enumerate([*added, *(each for each in replacements if not each.new)]):
             if stored:
                 old, same = stored.example, new and new.packed == stored.example.packed
+                plain, surprise = store.share(old.weight)
                 (own if same else removed).append(
-                    (place if same else len(documents), number(old.label), -1, -old.weight)
+                    (place if same else len(documents), number(old.label), -plain, -surprise)
                 )
                 documents += [] if same else [old.document]
         features, labels = estimator.features(documents), [number(new.label) for new in news]
@@ -156,21 +159,28 @@ class Learner:
         if news:
             counts, totals = self.model.counts(features), self.model.totals
             # An example is weighed against the model without itself.
-            counting.add_shares(counts, np.arange(len(counts), dtype=np.int32), features, own)
+            counting.add_shares(
+                counts, np.arange(len(counts), dtype=np.int32), features, [] if store.recipient else own
+            )
             scores = estimator.score(features, counts.clip(0), totals)
-            if all(totals.examples):
+            if all(totals.examples) and not store.recipient:
                 winners = map(estimator.labels.__getitem__, scores.winners.tolist())
                 self._judged = dict(zip((each.id for each in added), winners, strict=False))
             weights = estimator.weigh(scores, totals, np.array(labels, np.int32))
             for new, weight in zip(news, weights, strict=True):
                 new.weight = weight
-        shares = [(place, label, 1, new.weight) for place, (label, new) in enumerate(zip(labels, news, strict=True))]
+        shares = [
+            (place, label, *store.share(new.weight))
+            for place, (label, new) in enumerate(zip(labels, news, strict=True))
+        ]
         return counting.deltas(features, len(estimator.labels), [*shares, *own, *removed])
 
 
 def as_error(outcome: str) -> InputError | None:
     if outcome == UNKNOWN:
         return InputError("No retained message or learnt example has this id. Send the text, mail or features too.")
+    if outcome == CHANGED:
+        return InputError("This id now means another message. Look at it again.")
     if outcome == OUT_OF_ORDER:
         return InputError("Feedback with a later entry id was applied before this. Send it again, with * as entry id.")
     return None

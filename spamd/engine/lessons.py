@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from spamd.errors import InputError
 from spamd.features.document import Document, Message, content_id, id_bytes, read, well_formed
-from spamd.store.examples import pack
+from spamd.store.examples import Example, pack
 from spamd.store.streams import LATEST
 
 
@@ -41,18 +41,24 @@ class Lesson(Struct, gc=False):
     label: str | None
     """None to forget."""
     body: Body | None = None
+    recipient: bytes = b""
     entry: str = ""
     """Its id in a feedback stream, if it came by one."""
     sent: int = LATEST
     """When it was sent, in milliseconds."""
     retained: tuple[int, Body] | None = None
     """For a lesson without a body: when the retained message with its id was added, and its body."""
+    expected: str | None = None
+    """The content that its sender saw under this id."""
+    replaced: Example | None = None
+    """Once it is applied: the example that was there before."""
 
     @classmethod
     def of(cls, message: Message, label: str | None) -> "Lesson":
         body = Body.of(message) if message.has_body else None
+        recipient = id_bytes(message.recipient or "", "recipient")
         if message.id:
-            return cls(id_bytes(message.id), label, body)
+            return cls(id_bytes(message.id), label, body, recipient)
         if body is None:
             raise InputError("The feedback names no message. Send an id, or text, mail or features.")
-        return cls(body.content.encode(), label, body)
+        return cls(body.content.encode(), label, body, recipient)

@@ -16,10 +16,6 @@ from spamd.store.keys import column_names
 from spamd.store.models import Deltas, ModelStore, State
 
 
-class OtherTokenizerError(ModelError):
-    """The counts were made from other features than this process reads."""
-
-
 class Model:
     """Keeps a copy of all counts that follows the change log, or else fetches those that each batch needs."""
 
@@ -52,11 +48,7 @@ class Model:
         name = self.store.name
         if not state.stored_settings and name != DEFAULT_MODEL:
             raise unknown_model(name)
-        if state.tokenizer not in (None, VERSION):
-            raise OtherTokenizerError(
-                f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {VERSION}. "
-                "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."
-            )
+        check_tokenizer(name, state)
 
     def _load(self) -> State | None:
         """Read the counts page by page while others write. None if that must start over.
@@ -65,6 +57,7 @@ class Model:
         zero at some moment of the scan; as no count goes below zero, it is exact from then on.
         """
         state = self.store.state()
+        breaks = self.store.link.breaks
         self._check(state)
         self.estimator = estimators.create(state.settings)
         self.columns = column_names(self.estimator.labels)
@@ -75,7 +68,7 @@ class Model:
             position = state.head
             while cursor is not None:
                 state, reached, changes, page = self.store.follow(position, column, cursor)
-                if reached is None:
+                if reached is None or self.store.link.breaks != breaks:
                     return None
                 position = reached
                 self._apply(changes)
@@ -122,6 +115,14 @@ def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:
     rows, first = np.unique(table.insert(features.keys), return_index=True)
     table.counts[rows] = np.array(store.fetch(columns, features.names(first.astype(np.int32))), np.int32).T
     return table
+
+
+def check_tokenizer(name: str, state: State) -> None:
+    if state.tokenizer not in (None, VERSION):
+        raise ModelError(
+            f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {VERSION}. "
+            "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."
+        )
 
 
 def unknown_model(name: str) -> InputError:

@@ -23,10 +23,13 @@ class Job(Struct, gc=False):
     document: Document
     reply: str | None = None
     explain: bool = False
+    recipient: bytes = b""
 
 
 def score(engine: Engine, model: str, jobs: Sequence[Job]) -> list[Verdict]:
-    return engine.classify(model, [job.document for job in jobs], {n for n, job in enumerate(jobs) if job.explain})
+    explain = {place for place, job in enumerate(jobs) if job.explain}
+    recipients = {place: job.recipient for place, job in enumerate(jobs) if job.recipient}
+    return engine.classify(model, [job.document for job in jobs], explain, recipients)
 
 
 def publish(
@@ -41,7 +44,11 @@ def publish(
         _as_text([verdict.probability for verdict in verdicts]),
         [b"1" if verdict.unsure else b"0" for verdict in verdicts],
     ]
-    extras = {n: Extra(job.reply, _explanation(verdicts[n])) for n, job in enumerate(jobs) if job.reply or job.explain}
+    extras = {
+        n: Extra(job.reply, job.recipient, _explanation(verdicts[n]))
+        for n, job in enumerate(jobs)
+        if job.reply or job.explain or job.recipient
+    }
     return streams.publish(verdicts[0].model, via, columns, extras)
 
 

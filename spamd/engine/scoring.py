@@ -1,27 +1,36 @@
 """From documents to verdicts."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import repeat
 
 import numpy as np
 
 from spamd.engine.model import Model
+from spamd.engine.personal import add_layers
 from spamd.estimators.base import Estimator, Floats, Scores
 from spamd.features.document import Document
 from spamd.features.spans import Features
 from spamd.results import Verdict
+from spamd.store.models import ModelStore
 
 _CHUNK_CHARACTERS = 100_000  # small enough for the arrays to stay in the processor's cache
 _EVIDENCE = 20
 
 
-def classify(model: Model, documents: Sequence[Document], explain: Collection[int]) -> list[Verdict]:
-    """``explain`` holds the places of the documents whose verdicts come with evidence."""
+def classify(
+    model: Model, documents: Sequence[Document], explain: Collection[int], layers: Mapping[int, ModelStore]
+) -> list[Verdict]:
+    """``explain`` and ``layers`` go by the documents' places: which get evidence, and whose labels apply."""
     estimator, verdicts = model.estimator, list[Verdict]()
     for chunk in _chunks(documents):
-        features = estimator.features(chunk)
-        scores = estimator.score(features, model.counts(features), model.totals)
-        start, labels = len(verdicts), map(estimator.labels.__getitem__, scores.winners.tolist())
+        features, start = estimator.features(chunk), len(verdicts)
+        counts = model.counts(features)
+        if layers:
+            add_layers(
+                counts, features, model, {n: layers[start + n] for n in range(len(chunk)) if start + n in layers}
+            )
+        scores = estimator.score(features, counts, model.totals)
+        labels = map(estimator.labels.__getitem__, scores.winners.tolist())
         columns = scores.scores.tolist(), scores.probabilities.tolist(), scores.unsure.tolist()
         verdicts += map(Verdict, labels, *columns, repeat(model.store.name))
         for index in range(len(chunk)) if explain else ():

@@ -27,6 +27,8 @@ class Message(Struct, frozen=True, gc=False):
     mail: bytes | None = None
     features: Mapping[str, Scalar] | None = None
     id: str | None = None
+    recipient: str | None = None
+    """Whose personal labels apply, or are taught. Never the author."""
 
     @property
     def has_body(self) -> bool:
@@ -84,17 +86,17 @@ def content_id(message: Message) -> str:
     return "#" + digest.hexdigest()[:24]
 
 
-def id_bytes(identity: str) -> bytes:
+def id_bytes(identity: str, field: str = "id") -> bytes:
     try:
         encoded = identity.encode(errors="surrogateescape")
     except UnicodeEncodeError:
-        raise InputError("The id holds a lone surrogate. Send valid Unicode.") from None
-    return checked_id(encoded)
+        raise InputError(f"The {field} holds a lone surrogate. Send valid Unicode.") from None
+    return checked_id(encoded, field)
 
 
-def checked_id(identity: bytes) -> bytes:
+def checked_id(identity: bytes, field: str = "id") -> bytes:
     if len(identity) > limits.ID_BYTES:
-        raise InputError(f"The id has {len(identity):,} bytes, and the limit is {limits.ID_BYTES:,}. Shorten it.")
+        raise InputError(f"The {field} has {len(identity):,} bytes, and the limit is {limits.ID_BYTES:,}. Shorten it.")
     return identity
 
 

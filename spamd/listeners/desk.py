@@ -20,6 +20,7 @@ from spamd.limits import BATCH_ENTRIES
 from spamd.logs import log
 from spamd.results import Outcome, Verdict
 from spamd.store import stats
+from spamd.store.channel import BrokenError
 from spamd.store.database import Database
 
 T = TypeVar("T")
@@ -36,7 +37,8 @@ class _Waiting(NamedTuple):
 
 class Desk:
     def __init__(self, database: Database) -> None:
-        self.database, self.engine = database, Engine(database)
+        self.database, self._engine = database, Engine(database)
+        self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], list[_Waiting]] = {}
         # All but scoring runs in one other thread, on an engine that needs no copy of the counts.
         self._office, self._office_engine = ThreadPoolExecutor(1), Engine(database, copy=False)
@@ -46,7 +48,14 @@ class Desk:
         """A message without an id is known by its content, as it is when it is labelled."""
         document, content = Body.document_of(message), content_id(message)
         identity = id_bytes(message.id) if message.id else content.encode()
-        job = Job(Body.for_retention(content, document), identity, document, explain=explain)
+        job = Job(
+            Body.for_retention(content, document),
+            identity,
+            document,
+            None,
+            explain,
+            id_bytes(message.recipient or "", "recipient"),
+        )
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self._work)
         self._waiting.setdefault((via, model), []).append(_Waiting(job, answer, time.monotonic()))
@@ -68,12 +77,28 @@ class Desk:
     async def in_office(self, task: Callable[[Engine], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._office, task, self._office_engine)
 
-    def catch_up(self) -> bool:
+    def ready_engine(self) -> Engine:
+        """The engine with the copies, for use on the event loop. While Redis is away, it fails without waiting."""
+        if self._outage:
+            raise UnavailableError(str(self._outage))
+        return self._engine
+
+    async def catch_up(self) -> bool:
         """Between requests. Gives whether a model had changed."""
-        with contextlib.suppress(UnavailableError, ModelError):
-            stats.add(self.database, self.engine.events)
-            return self.engine.follow()
-        return False
+        try:
+            if self._outage:
+                await self.in_office(lambda engine: engine.database.now())
+                self._outage = None
+            changed = self._engine.follow()
+            stats.add(self.database, self._engine.events)
+            return changed
+        except (UnavailableError, ModelError) as error:
+            self._notice(error)
+            return False
+
+    def _notice(self, error: SpamdError) -> None:
+        if isinstance(error, BrokenError):
+            self._outage = error
 
     def _work(self) -> None:
         groups, self._waiting = self._waiting, {}
@@ -87,29 +112,29 @@ class Desk:
 
     def _score(self, via: str, model: str, batch: list[_Waiting]) -> None:
         try:
-            verdicts = publishing.score(self.engine, model, [each.job for each in batch])
+            verdicts = publishing.score(self.ready_engine(), model, [each.job for each in batch])
         except (UnavailableError, ModelError) as error:
             self._complain("no verdict can be given", error)
             for each in batch:
                 each.answer(error)
             return
-        for streams, places in self.database.by_partition([each.job.id for each in batch]):
-            try:
-                entries, _ = publishing.publish(
-                    streams, [batch[n].job for n in places], [verdicts[n] for n in places], via
-                )
-                for place, entry in zip(places, entries, strict=True):
-                    verdicts[place].entry = entry.decode() if entry else None
-            except UnavailableError as error:
-                self._complain("verdicts are given but not retained", error)
+        try:
+            for streams, places in self.database.layout.by_partition([each.job.id for each in batch]):
+                own = [verdicts[place] for place in places]
+                entries, _ = publishing.publish(streams, [batch[place].job for place in places], own, via)
+                for verdict, entry in zip(own, entries, strict=True):
+                    verdict.entry = entry.decode() if entry else None
+        except UnavailableError as error:
+            self._complain("verdicts are given but not retained", error)
         now = time.monotonic()
-        publishing.count(self.engine, verdicts, via, Counter([1000 * (now - each.since) for each in batch]))
+        publishing.count(self._engine, verdicts, via, Counter([1000 * (now - each.since) for each in batch]))
         for each, verdict in zip(batch, verdicts, strict=True):
             verdict.id = each.job.id.decode(errors="replace")
             each.answer(verdict)
 
     def _complain(self, event: str, error: SpamdError) -> None:
         """Once for each spell of trouble."""
+        self._notice(error)
         if time.monotonic() - self._complained.get(event, -_QUIET_SECONDS) >= _QUIET_SECONDS:
             log.warning(event, cause=str(error))
         self._complained[event] = time.monotonic()

@@ -9,6 +9,7 @@ from spamd import limits
 from spamd.errors import InputError
 
 _SLOWEST_BYTES_PER_SECOND = 100_000
+_OWN_SECONDS = 300
 _HELD_BYTES = 8 * limits.MESSAGE_BYTES
 
 
@@ -57,6 +58,10 @@ class Guarded(asyncio.Protocol):
         self.guard.held_bytes -= self.held_bytes
         self.deadline, self.held_bytes = time.monotonic() + self.guard.seconds, 0
 
+    def suspend(self) -> None:
+        """The time that spamd itself takes is not the client's."""
+        self.deadline = time.monotonic() + _OWN_SECONDS
+
     def release(self) -> None:
         self.renew()
         self.guard.connections.discard(self)
@@ -74,6 +79,6 @@ def inflate(data: bytes, limit: int) -> bytes:
         raise InputError(f"The compressed body is damaged: {error}.") from None
     if len(plain) > limit:
         raise TooLargeError(limit)
-    if not inflater.eof:
-        raise InputError("The compressed body is cut short.")
+    if not inflater.eof or inflater.unused_data.strip():
+        raise InputError("The compressed body is cut short, or has more after its end.")
     return plain

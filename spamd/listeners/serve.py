@@ -20,6 +20,7 @@ from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
 
+_REDIS_SECONDS = 3  # scoring waits for Redis on the event loop
 _LAST_REQUESTS_SECONDS = 5
 _TICK_SECONDS, _FOLLOW_SECONDS = 0.5, 0.05
 
@@ -43,11 +44,11 @@ class Doors(NamedTuple):
 
 def serve(settings: Settings, doors: Doors, beat: Callable[[], None], started: Callable[[], None]) -> None:
     """Until SIGTERM or SIGINT, or until the parent dies."""
-    desk = Desk(Database(settings))
+    desk = Desk(Database(settings, _REDIS_SECONDS))
     desk.database.link.pulse = beat
     with contextlib.suppress(SpamdError):  # the workers report it, and requests fail until it is mended
         store_settings(desk.database, settings.models, overwrite=False)
-        desk.engine.model(settings.spamc.model)
+        desk.ready_engine().model(settings.spamc.model)
     uvloop.run(_serve(settings, doors, desk, beat, started))
 
 
@@ -71,9 +72,10 @@ async def _serve(
             beat()
             for guard in guards:
                 guard.sweep()
+            changed = await desk.catch_up()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), _FOLLOW_SECONDS if desk.catch_up() else _TICK_SECONDS)
-    desk.catch_up()
+                await asyncio.wait_for(stopping.wait(), _FOLLOW_SECONDS if changed else _TICK_SECONDS)
+    await desk.catch_up()
 
 
 async def _drain(server: asyncio.Server, guard: Guard) -> None:

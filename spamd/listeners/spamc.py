@@ -117,11 +117,13 @@ class Connection(Guarded):
             if not self.hold(len(mail := inflate(mail, limits.MESSAGE_BYTES))):
                 self._fail(UNAVAILABLE, "Too many large messages are under way.")
                 return
-        self._mail = mail
+        self.suspend()
+        user = headers.get(b"user", b"") * self._settings.user_is_recipient
+        self._mail, message = mail, Message(mail=mail, recipient=user.decode(errors="surrogateescape"))
         if self._verb != b"TELL":
-            self._desk.classify("spamc", self._settings.model, Message(mail=mail), False, self._answer)
+            self._desk.classify("spamc", self._settings.model, message, False, self._answer)
         elif self._settings.allow_tell:
-            _tasks.add(task := asyncio.create_task(self._tell(_lesson(mail, headers))))
+            _tasks.add(task := asyncio.create_task(self._tell(_lesson(message, headers))))
             task.add_done_callback(_tasks.discard)
         else:
             self._fail(UNAVAILABLE, "TELL is off. Start spamd with --allow-tell.")
@@ -163,6 +165,8 @@ class Connection(Guarded):
 
     def _finish(self, answer: bytes, *, linger: bool = False) -> None:
         if not self._answered and not self.transport.is_closing():
+            self.renew()
+            self.hold(len(answer))
             self.transport.write(answer)
             if linger and not self._ended:
                 self.transport.write_eof()  # closing on a client that is still sending would reset it, answer unread
@@ -171,10 +175,10 @@ class Connection(Guarded):
         self._reading, self._answered, self._received, self._mail = False, True, bytearray(), b""
 
 
-def _lesson(mail: bytes, headers: dict[bytes, bytes]) -> Lesson | None:
+def _lesson(message: Message, headers: dict[bytes, bytes]) -> Lesson | None:
     """None if the request is only about remote databases, of which there are none."""
     sets, removes = (b"local" in headers.get(name, b"").lower() for name in (b"set", b"remove"))
     label = {b"spam": "spam", b"ham": "normal"}.get(headers.get(b"message-class", b"").lower())
     if sets and (removes or label is None):
         raise InputError("To set local, give a Message-class of spam or ham, and do not also remove local.")
-    return Lesson.of(Message(mail=mail), label if sets else None) if sets or removes else None
+    return Lesson.of(message, label if sets else None) if sets or removes else None

@@ -1,21 +1,23 @@
 """Everything that one deployment keeps in Redis, under one prefix."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator
 
-import msgspec
-
-from spamd.errors import SettingsError
+from spamd.errors import SettingsError, UnavailableError
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.keys import Keys, ModelKeys, StreamKeys
-from spamd.store.link import Link, as_dict
+from spamd.store import scripts
+from spamd.store.keys import Keys, ModelKeys
+from spamd.store.layout import Layout
+from spamd.store.link import Link
 from spamd.store.models import ModelStore
 from spamd.store.private import PrivateRedis, state_folder
-from spamd.store.streams import Streams
+from spamd.store.scripts import Command
+from spamd.store.topology import TIMEOUT_SECONDS
+
+_WAIT_MS = 1000
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, timeout: float = TIMEOUT_SECONDS) -> None:
         """Starts the private server if no other is named. Otherwise nothing is contacted yet."""
         self.private = None
         if (url := settings.redis_url) is None:
@@ -24,15 +26,37 @@ class Database:
             self.private = PrivateRedis(state_folder())
             self.private.start()
             url = self.private.url
-        self.link, self.keys = Link(url), Keys(settings.prefix)
-        self.partitions = [Streams(self.link, StreamKeys(settings.prefix))]
+        self.link, self.keys = Link(url, timeout), Keys(settings.prefix)
+        self.layout = Layout(self.link, self.keys)
+        self._replicas = settings.wait_for_replicas
 
-    def by_partition(self, ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
-        """Each partition that any of these ids belongs to, with their places in the list."""
-        return [(self.partitions[0], range(len(ids)))] if ids else []
+    def model(self, name: str, recipient: bytes = b"") -> ModelStore:
+        """A shared model, or one recipient's layer on it."""
+        return ModelStore(self.link, name, ModelKeys.of(self.keys.prefix, name, recipient), recipient)
 
-    def model(self, name: str) -> ModelStore:
-        return ModelStore(self.link, name, ModelKeys.of(self.keys.prefix, name))
+    def recipients(self, model: str) -> Iterator[bytes]:
+        """Those who have a layer on a model."""
+        cursor, seen = None, set[bytes]()
+        while cursor != b"0":
+            cursor, page = self.link.call("SSCAN", self.model(model).keys.recipients, cursor or 0, "COUNT", 1000)
+            yield from set(page) - seen
+            seen.update(page)
+
+    def count_recipients(self, model: str) -> int:
+        return int(self.link.call("SCARD", self.model(model).keys.recipients))
+
+    def list_recipient(self, model: str, recipient: bytes, *, listed: bool = True) -> None:
+        self.link.call("SADD" if listed else "SREM", self.model(model).keys.recipients, recipient)
+
+    def await_replicas(self, store: ModelStore) -> None:
+        """Return once as many replicas as the settings ask have all that was written to this model."""
+        if self._replicas:
+            # WAIT covers only its own connection's writes, and this call may be the repeat of one that timed out.
+            commands: list[Command] = [("HINCRBY", store.keys.applied, "waits", 1), ("WAIT", self._replicas, _WAIT_MS)]
+            if (reached := self.link.pipeline(commands)[1]) < self._replicas:
+                raise UnavailableError(
+                    f"A label has reached {reached} replicas, and wait_for_replicas is {self._replicas}."
+                )
 
     def model_names(self) -> list[str]:
         others = {name.decode() for name in self.link.call("SMEMBERS", self.keys.models)} - {DEFAULT_MODEL}
@@ -46,16 +70,10 @@ class Database:
         seconds, micro = self.link.call("TIME")
         return int(seconds) + int(micro) / 1e6
 
-    def report_worker(self, name: str, details: dict[str, Any], valid_seconds: float) -> None:
-        self.link.call("HSET", self.keys.workers, name, msgspec.json.encode([self.now() + valid_seconds, details]))
+    def report_worker(self, name: str, valid_seconds: int) -> None:
+        """With 0 seconds, it has left."""
+        self.link.call(*scripts.REPORT([self.keys.workers], name, valid_seconds))
 
-    def drop_workers(self, *names: str) -> None:
-        if names:
-            self.link.call("HDEL", self.keys.workers, *names)
-
-    def workers(self) -> tuple[dict[str, dict[str, Any]], list[str]]:
-        """The details of the workers that are alive, and the names of those that have gone silent."""
-        reports = as_dict(self.link.call("HGETALL", self.keys.workers))
-        found, now = {name.decode(): msgspec.json.decode(each) for name, each in reports.items()}, self.now()
-        alive = {name: details for name, (until, details) in sorted(found.items()) if until > now}
-        return alive, [name for name in found if name not in alive]
+    def workers(self) -> list[str]:
+        alive = self.link.call("ZRANGE", self.keys.workers, self.now(), "+inf", "BYSCORE")
+        return sorted(name.decode() for name in alive)

@@ -25,10 +25,10 @@ class Hold:
     def __init__(self, store: ModelStore, new_labels: Sequence[str] = ()) -> None:
         self.store, self._link = store, store.link
         self.state = store.state()
-        self._labels = sorted({*self.state.settings.labels, *new_labels})
+        self._labels = sorted({*self.state.settings.labels, *self.state.examples, *new_labels})
         # A name of its own, so that a holder that wakes too late cannot spoil its successor's work.
         keys = ModelKeys(f"{store.keys.base}:next:{secrets.token_hex(6)}")
-        self.aside = ModelStore(store.link, store.name, keys, logged=False)
+        self.aside = ModelStore(store.link, store.name, keys, store.recipient, live=False)
         self._holder = msgspec.json.encode(self._all_keys(keys))
 
     def __enter__(self) -> Self:
@@ -36,7 +36,7 @@ class Hold:
             raise LockedError(self.store.name)
         if previous:
             self._link.call("UNLINK", *msgspec.json.decode(previous))
-        self.state = self.store.state()
+        self.state, self._breaks = self.store.state(), self._link.breaks
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,7 +45,7 @@ class Hold:
             self._lock("release")
 
     def keep(self) -> None:
-        if self._lock("keep") is None:
+        if self._lock("keep") is None or self._link.breaks != self._breaks:
             raise self._lapsed()
 
     def examples(self) -> Iterator[list[tuple[bytes, Example]]]:
@@ -65,6 +65,10 @@ class Hold:
         arguments = self._holder, stamp(), msgspec.json.encode(settings), FORMAT, self.state.stored_settings
         if not self._link.call(*scripts.SWAP([key for pair in pairs for key in pair], *arguments)):
             raise self._lapsed()
+
+    def erase(self) -> None:
+        """Leave nothing, not even the settings."""
+        self._link.call("UNLINK", self.store.keys.applied, *self._all_keys(self.store.keys))
 
     def _scan(self, key: str, count: int) -> Iterator[dict[bytes, bytes]]:
         cursor = None

@@ -38,7 +38,7 @@ class Inbox:
         self._consumer = LEARNER if self.is_feedback else worker
         self._keys = [stream, streams.keys.lease] if self.is_feedback else [stream]
         self._lease = (worker, int(lease_seconds * 1000))
-        self._channel = streams.link.channel()
+        self._channel = streams.link.channel(streams.link.node_of(stream))
 
     def fileno(self) -> int:
         return self._channel.fileno()

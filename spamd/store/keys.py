@@ -1,6 +1,7 @@
 """Every key name. Keys that one script touches together share a hash tag."""
 
 from collections.abc import Sequence
+from urllib.parse import quote_from_bytes as quote
 
 GROUP = "spamd"
 LEARNER = "learner"
@@ -13,6 +14,7 @@ class Keys:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.models = f"{prefix}:models"
+        self.layout = f"{prefix}:layout"
         self.workers = f"{prefix}:workers"
         self.stats = f"{prefix}:{{stats}}:totals"
         self.history = f"{prefix}:{{stats}}:history"
@@ -42,10 +44,14 @@ class ModelKeys:
         self.log = f"{base}:log"
         self.examples = f"{base}:examples"
         self.applied = f"{base}:applied"
+        self.recipients = f"{base}:recipients"
 
     @classmethod
-    def of(cls, prefix: str, model: str) -> "ModelKeys":
-        return cls(f"{prefix}:model:{{{model}}}")
+    def of(cls, prefix: str, model: str, recipient: bytes) -> "ModelKeys":
+        # Each layer has a slot of its own, so that layers spread over a Cluster.
+        return cls(
+            f"{prefix}:user:{{{model}:{quote(recipient, '@+')}}}" if recipient else f"{prefix}:model:{{{model}}}"
+        )
 
     def column(self, name: str) -> str:
         return f"{self.base}:{name}"

@@ -1,146 +1,147 @@
-"""The connection to Redis: commands in, raw replies out, every failure one kind of error.
+"""Sending commands to whichever servers have their keys.
 
-Nothing is retried here. Whoever repeats a command knows whether that is safe.
+Only a command that Redis turned away unexecuted is sent again. Whoever repeats any other knows whether that is safe.
 """
 
 import os
-import re
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import hiredis
-import redis
-from redis.backoff import NoBackoff
-from redis.connection import AbstractConnection, parse_url
-from redis.retry import Retry
+from redis.exceptions import AskError, MovedError, TryAgainError
 
-from spamd.errors import SettingsError, UnavailableError
-from spamd.store.scripts import SOURCES, Argument, Command
+from spamd.store.channel import BrokenError, Channel, with_source
+from spamd.store.scripts import Argument, Command
+from spamd.store.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
 
-TIMEOUT_SECONDS = 30.0
-_DEFAULTS: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": 5, "socket_read_size": 2**18}
-_FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0), "health_check_interval": 0}
-
-
-class MissingGroupError(UnavailableError):
-    """A stream or its consumer group is gone, or was never there."""
-
-
-class DeniedError(UnavailableError):
-    """Redis refused the user name or password."""
-
-
-def without_secrets(url: str) -> str:
-    """A URL fit for logs and terminals."""
-    if url.startswith("unix:///"):
-        return url.partition("?")[0]
-    found = re.fullmatch(r"([\w+]+://)(?:[^/?#]*@)?([^/?#@]*(?:/[^?#@]*)?)(?:\?.*)?", url, re.S)
-    return found[1] + found[2] if found else "an address that cannot be read"
-
-
-class Channel:
-    """One connection, on which sending and receiving are separate steps."""
-
-    def __init__(self, connection: AbstractConnection, address: str) -> None:
-        self._connection, self._address = connection, address
-        self._sent: Sequence[Command] = ()
-
-    def fileno(self) -> int:
-        return int(self._connection._sock.fileno())  # type: ignore[attr-defined]
-
-    def send(self, commands: Sequence[Command]) -> None:
-        self._sent = commands
-        packed = b"".join([hiredis.pack_command(command) for command in commands])  # type: ignore[arg-type]
-        try:
-            self._connection.send_packed_command([packed], check_health=False)  # type: ignore[no-untyped-call]
-        except (redis.RedisError, OSError) as error:
-            raise self._failure(error) from None
-
-    def receive(self) -> list[Any]:
-        try:
-            replies = [self._reply() for _ in self._sent]
-        except (redis.RedisError, OSError) as error:
-            raise self._failure(error) from None
-        for index, (command, reply) in enumerate(zip(self._sent, replies, strict=True)):
-            if isinstance(reply, redis.exceptions.NoScriptError):
-                replies[index] = self.exchange([("EVAL", SOURCES[command[1]], *command[2:])])[0]
-            elif isinstance(reply, redis.RedisError):
-                raise self._failure(reply)
-        return replies
-
-    def exchange(self, commands: Sequence[Command]) -> list[Any]:
-        self.send(commands)
-        return self.receive()
-
-    def drop_if_stale(self) -> None:
-        """An idle connection has nothing to read, unless the server closed it or a call was interrupted."""
-        try:
-            if self._connection._sock and self._connection.can_read():
-                self.close()
-        except redis.RedisError:
-            self.close()
-
-    def close(self) -> None:
-        self._connection.disconnect()  # type: ignore[no-untyped-call]
-
-    def _reply(self) -> Any:
-        try:
-            return self._connection.read_response()
-        except redis.ResponseError as error:
-            return error
-
-    def _failure(self, error: Exception) -> UnavailableError:
-        self.close()
-        cause = str(error).partition(" script: ")[0].partition(", with args")[0].rstrip(".")
-        if re.match("NOGROUP|UNBLOCKED|no such key", cause):
-            return MissingGroupError(cause)
-        if "unexpected symbol near '#'" in cause:
-            cause = "spamd needs Redis 7.0 or later, or Valkey"
-        kind = DeniedError if isinstance(error, redis.AuthenticationError) else UnavailableError
-        return kind(f"Redis at {self._address}: {cause}.")
+_KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
+_KEYLESS = ("TIME", "WAIT", "PING", "SHUTDOWN")
+_MIGRATION_SECONDS = 5
 
 
 class Link:
     """Safe to share between threads, and across a fork."""
 
-    def __init__(self, url: str) -> None:
-        self.address = without_secrets(url)
+    def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
+        self.address, self._topology = without_secrets(url), topology_of(url, timeout)
         self.pulse: Callable[[], None] = lambda: None
         """Called on each exchange, as a sign that the process is making progress."""
-        try:
-            self._options = _DEFAULTS | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
-            self._kind = self._options.pop("connection_class", redis.Connection)
-            self.channel()
-        except (ValueError, TypeError, redis.RedisError):
-            raise SettingsError(
-                "redis_url is not valid. Write it as redis://USER:PASSWORD@HOST:PORT/DB, rediss://... or "
-                "unix:///PATH, with special characters in the password percent-encoded."
-            ) from None
-        self._idle: list[Channel] = []
-        self._pid, self._lock = os.getpid(), threading.Lock()
+        self.breaks = 0
+        """How often the other end may have changed. Across a break, cursors are void and writes may be lost."""
+        self._pinned: int | None = None
+        self._idle = defaultdict[Node, list[Channel]](list)
+        self._pid, self._lock = os.getpid(), threading.RLock()
 
-    def channel(self) -> Channel:
-        """A new connection, for commands that block."""
-        return Channel(self._kind(**self._options), self.address)
+    @property
+    def is_cluster(self) -> bool:
+        self._update()
+        return bool(self._topology.is_cluster)
+
+    def pin(self) -> None:
+        """Start afresh. From the next break on, every call fails, until this is called again."""
+        self._break()
+        self._pinned = self.breaks
+
+    def node_of(self, key: str | None) -> Node:
+        self._update()
+        return self._topology.node_of(key)
+
+    def primaries(self) -> list[Node]:
+        self._update()
+        return self._topology.primaries()
+
+    def channel(self, node: Node) -> Channel:
+        """A new connection, for a command that blocks or is about one server."""
+        return self._topology.dialler.dial(node)
 
     def call(self, *command: Argument) -> Any:
         return self.pipeline([command])[0]
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        """A command without a key goes where the one before it went."""
         self.pulse()
-        with self._lock:
-            if self._pid != os.getpid():
-                self._pid, self._idle = os.getpid(), []
-            channel = self._idle.pop() if self._idle else self.channel()
-        channel.drop_if_stale()
-        replies = channel.exchange(commands)
-        self._idle.append(channel)
+        replies = self._spread(commands)
+        for index, reply in enumerate(replies):
+            if isinstance(reply, Exception):
+                replies[index] = self._redirect(commands[index], reply)
         return replies
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with self._lock:
+            idle, self._idle = self._idle, defaultdict(list)
+        for channels in idle.values() if self._pid == os.getpid() else ():
+            for channel in channels:
+                channel.close()
+        self._pid = os.getpid()
+
+    def _spread(self, commands: Sequence[Command]) -> list[Any]:
+        node = self.node_of(None)
+        if not self._topology.is_cluster:
+            return self._exchange({node: commands})[node]
+        nodes, shares = [], defaultdict[Node, list[Command]](list)
+        for command in commands:
+            if command[0] not in _KEYLESS:
+                node = self._topology.node_of(str(command[_KEY_PLACES.get(command[0], 1)]))
+            nodes.append(node)
+            shares[node].append(command)
+        replies = {node: iter(each) for node, each in self._exchange(dict(shares)).items()}
+        return [next(replies[node]) for node in nodes]
+
+    def _exchange(self, shares: dict[Node, Sequence[Command]]) -> dict[Node, list[Any]]:
+        channels = {node: self._take(node) for node in shares}
+        try:
+            if self._pinned not in (None, self.breaks):
+                raise BrokenError(f"Redis at {self.address}: the connection was closed, or its keys have moved.")
+            for node, channel in channels.items():
+                channel.send(shares[node])
+            replies = {node: channel.replies() for node, channel in channels.items()}
+        except BaseException:
+            for channel in channels.values():
+                channel.close()
+            self._break()
+            raise
+        for node, channel in channels.items():
+            self._idle[node].append(channel)
+        return replies
+
+    def _take(self, node: Node) -> Channel:
+        with self._lock:
+            if self._pid != os.getpid():
+                self.close()
+            channel = self._idle[node].pop() if self._idle[node] else self.channel(node)
+        if channel.is_stale():
+            channel.close()
+            self._break()
+        return channel
+
+    def _redirect(self, command: Command, refusal: Exception) -> Any:
+        """Follow a slot that is moving. Any other refusal is raised."""
+        deadline, reply = time.monotonic() + _MIGRATION_SECONDS, refusal
+        while isinstance(reply, AskError | TryAgainError) and time.monotonic() < deadline:
+            self._break()
+            if isinstance(reply, AskError) and not isinstance(reply, MovedError):
+                node = reply.host, reply.port
+                reply = self._exchange({node: [("ASKING",), with_source(command)]})[node][1]
+            else:
+                time.sleep(0.01)
+                (reply,) = self._spread([command])
+        if isinstance(reply, Exception):
+            self._topology.stale = True
+            raise self.channel(None).failure(reply)
+        return reply
+
+    def _update(self) -> None:
+        with self._lock:
+            if self._topology.update():
+                self._break()
+                self._topology.stale = False
+
+    def _break(self) -> None:
+        self.breaks += 1
+        self._topology.stale = True
+        self.close()
 
 
 def as_dict(flat: Sequence[Any]) -> dict[bytes, Any]:

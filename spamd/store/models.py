@@ -91,8 +91,13 @@ class Receipt(msgspec.Struct):
 
 
 class ModelStore:
-    def __init__(self, link: Link, name: str, keys: ModelKeys, *, logged: bool = True) -> None:
-        self.link, self.name, self.keys, self._logged = link, name, keys, logged
+    def __init__(self, link: Link, name: str, keys: ModelKeys, recipient: bytes, *, live: bool = True) -> None:
+        self.link, self.name, self.keys, self.recipient = link, name, keys, recipient
+        self._logged = live and not recipient  # only those have copies that follow them
+
+    def share(self, weight: int) -> tuple[int, int]:
+        """What an example adds to a word's two counts. A personal layer keeps one count, of weights."""
+        return (weight, 0) if self.recipient else (1, weight)
 
     def state(self) -> State:
         return State(self.name, self.link.call("HGETALL", self.keys.meta))
@@ -116,8 +121,8 @@ class ModelStore:
     def fetch(self, columns: Sequence[str], names: Sequence[str]) -> list[list[int]]:
         """For each column, the counts of these names."""
         slices = [names[at : at + _FETCH_SLICE] for at in range(0, len(names), _FETCH_SLICE)]
-        replies = iter(self.link.pipeline([("HMGET", self.keys.column(c), *part) for c in columns for part in slices]))
-        return [[int(count or 0) for _ in slices for count in next(replies)] for _ in columns]
+        found = iter(fetch_each([(self, column, part) for column in columns for part in slices]))
+        return [[count for _ in slices for count in next(found)] for _ in columns]
 
     def examples(self, ids: Sequence[bytes]) -> tuple[list[Stored | None], int]:
         """The examples with these ids, and Redis' time in microseconds."""
@@ -199,6 +204,19 @@ class ModelStore:
         if answer == b"locked":
             raise LockedError(self.name)
         return bool(answer == b"done")
+
+
+def states_of(stores: Sequence[ModelStore]) -> list[State | None]:
+    """In one round trip. None where nothing is stored."""
+    found = stores[0].link.pipeline([("HGETALL", store.keys.meta) for store in stores]) if stores else []
+    return [State(store.name, flat) if flat else None for store, flat in zip(stores, found, strict=True)]
+
+
+def fetch_each(asked: Sequence[tuple[ModelStore, str, Sequence[str]]]) -> list[list[int]]:
+    """For each store and column, the counts of some names, in one round trip."""
+    commands = [("HMGET", store.keys.column(column), *names) for store, column, names in asked]
+    found = asked[0][0].link.pipeline(commands) if asked else []
+    return [[int(count) if count else 0 for count in counts] for counts in found]
 
 
 def stamp() -> str:

@@ -24,7 +24,7 @@ class Reject(Struct):
 
 
 def newest_first(database: Database) -> Iterator[tuple[Streams, Reject]]:
-    return heapq.merge(*map(_read, database.partitions), key=lambda pair: -pair[1].time)
+    return heapq.merge(*map(_read, database.layout.all), key=lambda pair: -pair[1].time)
 
 
 def resend(streams: Streams, reject: Reject) -> bool:

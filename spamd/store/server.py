@@ -1,29 +1,49 @@
-"""What the Redis server says of itself."""
+"""What the Redis servers say of themselves."""
+
+import contextlib
 
 from msgspec import Struct
 
 from spamd.errors import UnavailableError
-from spamd.store.link import Link
+from spamd.store.database import Database
+from spamd.store.topology import Node
 
 
 class Server(Struct):
+    address: str
     version: str
     used_bytes: int
     limit_bytes: int
     eviction: str
     persistence: str
     """append-only, snapshots, none, or unknown where the server does not tell."""
+    partitions: list[int]
+    messages: int
+    """How many its partitions retain."""
 
 
-def describe(link: Link) -> Server:
-    lines = link.call("INFO").decode(errors="replace").splitlines()
-    info = {name: value for name, _, value in (line.partition(":") for line in lines)}
-    persistence = "append-only"
-    if info.get("aof_enabled") != "1":
-        try:
-            persistence = "snapshots" if any(link.call("CONFIG", "GET", "save")[1:]) else "none"
-        except UnavailableError:
-            persistence = "unknown"
-    version = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info.get('redis_version')}"
-    limit, eviction = int(info.get("maxmemory", 0)), info.get("maxmemory_policy", "unknown")
-    return Server(version, int(info.get("used_memory", 0)), limit, eviction, persistence)
+def describe(database: Database) -> list[Server]:
+    """Each primary."""
+    return [_describe(database, node) for node in database.link.primaries()]
+
+
+def _describe(database: Database, node: Node) -> Server:
+    link, partitions = database.link, database.layout.partitions
+    with contextlib.closing(link.channel(node)) as channel:
+        lines = channel.call("INFO").decode(errors="replace").splitlines()
+        info = {name: value for name, _, value in (line.partition(":") for line in lines)}
+        persistence = "append-only" if info.get("aof_enabled") == "1" else "unknown"
+        with contextlib.suppress(UnavailableError):
+            if persistence == "unknown":
+                persistence = "snapshots" if any(channel.call("CONFIG", "GET", "save")[1:]) else "none"
+    own = {n: streams for n, streams in enumerate(partitions) if link.node_of(streams.keys.messages) == node}
+    return Server(
+        f"{node[0]}:{node[1]}" if node else link.address,
+        f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info.get('redis_version')}",
+        int(info.get("used_memory", 0)),
+        int(info.get("maxmemory", 0)),
+        info.get("maxmemory_policy", "unknown"),
+        persistence,
+        list(own),
+        sum(streams.length(streams.keys.messages) for streams in own.values()),
+    )

@@ -1,9 +1,10 @@
 """The streams, as workers and clients use them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
+from urllib.parse import quote_from_bytes as quote
 
 import msgspec
 
@@ -21,6 +22,7 @@ class Extra(NamedTuple):
     """What only a few verdicts need."""
 
     reply: str | None
+    recipient: bytes
     fields: Sequence[str]
 
 
@@ -105,7 +107,11 @@ class Streams:
         """``publish.lua`` names the columns. Gives its entry ids, and the time in milliseconds."""
         source, ids = (self.keys.scored, self.keys.scored_ids) if via else (self.keys.messages, self.keys.ids)
         keys = [source, self.keys.verdicts, ids]
-        more = {row: [self._reply_place(keys, extra.reply), *extra.fields] for row, extra in extras.items()}
+        more = {
+            row: [self._reply_place(keys, each.reply), quote(each.recipient), *each.fields]
+            for row, each in extras.items()
+            if via or each.reply or each.fields
+        }
         rows = chain.from_iterable(zip(*columns, strict=True))
         entries, (seconds, micro) = self.link.call(*scripts.PUBLISH(keys, model, via, msgspec.json.encode(more), *rows))
         return entries, int(seconds) * 1000 + int(micro) // 1000
@@ -141,6 +147,21 @@ class Streams:
                         yield done, Retained(entry_order(entry[0])[0], as_dict(entry[1]), stream == keys.scored)
                     done += 1
 
+    def erase(self, model: str, recipient: bytes) -> int:
+        """Delete the retained entries that name a recipient. Gives their number."""
+        keys, deleted = self.keys, 0
+        for stream in (keys.messages, keys.feedback, keys.scored, keys.rejects):
+            prefix, name = (
+                "original." * (stream == keys.rejects),
+                quote(recipient) if stream == keys.scored else recipient,
+            )
+            after = b"0-0"
+            while after:
+                is_input = int(stream in (keys.messages, keys.feedback))
+                after, count = self.link.call(*scripts.ERASE([stream], after, prefix, model, name, is_input))
+                deleted += count
+        return deleted
+
     def verdicts_before(self, entry: str, most: int) -> list[tuple[bytes, Fields]]:
         """The newest first. ``+`` is the end."""
         found = self.link.call(
@@ -159,8 +180,9 @@ class Streams:
                 yield Retained(entry_order(each[b"entry"])[0], as_dict(flat), b"via" in each) if flat else None
                 done += 1
 
-    def add(self, stream: str, entries: Sequence[dict[str, bytes | str]]) -> list[bytes]:
-        return self.link.pipeline([("XADD", stream, "*", *chain.from_iterable(each.items())) for each in entries])
+    def add(self, stream: str, entries: Sequence[dict[str, bytes]]) -> list[bytes]:
+        pairs: list[Iterable[Iterable[Argument]]] = [each.items() for each in entries]
+        return self.link.pipeline([("XADD", stream, "*", *chain.from_iterable(each)) for each in pairs])
 
     def replies(self, token: str, after: bytes, seconds: float) -> list[tuple[bytes, Fields]]:
         found = self.link.call("XREAD", "BLOCK", int(seconds * 1000) + 1, "STREAMS", self.keys.reply(token), after)

@@ -1,6 +1,7 @@
 """The ASGI application: routes, the token, and errors as JSON."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
@@ -24,6 +25,8 @@ from spamd.settings import DEFAULT_MODEL, Settings
 
 Handler = Callable[[Request], Awaitable[Response]]
 
+_NOT_READY = "spamd cannot work now. /v1/status and the log say why."
+_LOCAL_HOST = re.compile(r"(localhost|127[0-9.]+|\[::1\])(:[0-9]+)?")
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -45,23 +48,24 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
 
     async def ready(_: Request) -> Response:
         try:
-            desk.engine.model(DEFAULT_MODEL)
+            desk.ready_engine().model(DEFAULT_MODEL)
         except SpamdError:
-            raise HTTPException(503, "No verdict can be given now. /v1/status and the log say why.") from None
+            raise HTTPException(503, _NOT_READY) from None
         return _json({"ok": True})
 
     async def numbers(request: Request) -> Response:
-        if request.client and not is_allowed(request.client.host):
+        if not _is_local(request):
             check_token(request)
-        return Response(
-            await desk.in_office(lambda engine: metrics.render(engine.database, settings)),
-            media_type=CONTENT_TYPE_LATEST,
-        )
+        try:
+            text = await desk.in_office(lambda engine: metrics.render(engine.database, settings))
+        except SpamdError:
+            raise HTTPException(503, _NOT_READY) from None
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     async def described(_: Request) -> Response:
         return _json(openapi.document(endpoints))
 
-    endpoints = [*api.endpoints(desk, settings), *review.endpoints(desk)]
+    endpoints = [*api.endpoints(desk, settings, token), *review.endpoints(desk)]
     routes = [Route(each.path, guarded(each.handle), methods=[each.method]) for each in endpoints]
     routes += [
         Route("/healthz", alive),
@@ -74,6 +78,13 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
         routes=routes,
         exception_handlers=dict.fromkeys((HTTPException, SpamdError, ClientDisconnect, Exception), _failure),
     )
+
+
+def _is_local(request: Request) -> bool:
+    """From this machine, and neither through a proxy nor by another site's name."""
+    proxied = any(name in request.headers for name in ("forwarded", "x-forwarded-for", "x-real-ip", "via"))
+    near = not request.client or is_allowed(request.client.host)
+    return near and not proxied and bool(_LOCAL_HOST.fullmatch(request.headers.get("host", "")))
 
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

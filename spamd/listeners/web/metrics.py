@@ -56,8 +56,18 @@ class _Deployment(Collector):
                 {(k, label): n for k, v in models for label, n in v.examples.items()},
             ),
             ("model_fields", "Counts stored.", ["model"], {(k,): v.counts for k, v in models}),
-            ("redis_used_bytes", "Memory that Redis uses.", [], {(): status.server.used_bytes}),
-            ("redis_limit_bytes", "Redis' maxmemory; 0 for none.", [], {(): status.server.limit_bytes}),
+            (
+                "redis_used_bytes",
+                "Memory that Redis uses.",
+                ["server"],
+                {(s.address,): s.used_bytes for s in status.servers},
+            ),
+            (
+                "redis_limit_bytes",
+                "Redis' maxmemory; 0 for none.",
+                ["server"],
+                {(s.address,): s.limit_bytes for s in status.servers},
+            ),
         ]
         for name, text, labels, samples in gauges:
             gauge = GaugeMetricFamily(f"spamd_{name}", text, labels=labels)

@@ -63,9 +63,14 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
                 "content": content | {MAIL_TYPE: {"schema": {"type": "string", "format": "binary"}}},
             }
             operation["parameters"] = [
-                {"name": name, "in": "query", "schema": {"type": "string"}, "description": f"Only with {MAIL_TYPE}."}
+                {
+                    "name": name,
+                    "in": "query",
+                    "schema": {"type": "string"},
+                    "description": "For every item that does not set it.",
+                }
                 for name in takes.__struct_fields__
-                if name not in ("text", "mail", "features")
+                if name not in ("text", "mail")
             ]
         if takes and lists:
             answers = [schema(gives), {"type": "array", "items": {"anyOf": [schema(gives), schema(Problem)]}}]

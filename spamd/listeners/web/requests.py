@@ -1,7 +1,7 @@
 """Reading a request's body into the contract's fields."""
 
 import json
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.features.document import Message, Scalar
+from spamd.features.document import Message, Scalar, well_formed
 from spamd.listeners.guard import TooLargeError, inflate
 
 MAIL_TYPE = "message/rfc822"
@@ -28,10 +28,8 @@ class Item(Struct):
     recipient: str | None = None
 
     def message(self, raw: bytes | None) -> Message:
-        if self.recipient:
-            raise InputError("Personal labels are not supported. Leave out recipient.")
         mail = raw if self.mail is None else self.mail.encode(errors="surrogatepass")
-        return Message(self.text, mail, self.features, None if self.id is None else str(self.id))
+        return Message(self.text, mail, self.features, None if self.id is None else str(self.id), self.recipient)
 
 
 class Question(Item):
@@ -44,12 +42,18 @@ class Feedback(Item):
     """A label for a message, which is named by its id, its body, or both."""
 
     label: str | int | None = None
-    action: Literal["learn", "forget"] | None = None
+    action: Annotated[str, Meta(description="learn, the default, or forget.")] | None = None
+    content: Annotated[str, Meta(description="From /v1/messages: refuse if the id now means another body.")] | None = (
+        None
+    )
+    undoable: Annotated[bool, Meta(description="Answer with a ticket for undo.")] = False
+    undo: Annotated[str, Meta(description="Such a ticket, in place of all other fields.")] | None = None
 
 
-class Learnt(Struct):
+class Learnt(Struct, omit_defaults=True):
     id: str
     outcome: Literal["learned", "relabelled", "unchanged", "forgotten"]
+    undo: str | None = None
 
 
 class Problem(Struct):
@@ -60,28 +64,35 @@ T = TypeVar("T", bound=Item)
 Q = TypeVar("Q", bound=Struct)
 
 
-async def items(request: Request, kind: type[T]) -> tuple[list[T], bytes | None, bool]:
-    """The items, the raw mail if the body is one, and whether a list was sent."""
-    headers = request.headers
-    is_mail = headers.get("content-type", "").lower().startswith(MAIL_TYPE)
+class Sent(NamedTuple):
+    items: list[Any]
+    mail: bytes | None
+    is_list: bool
+    defaults: dict[str, Any]
+    """The query's fields, which hold for every item."""
+
+    def item(self, place: int, kind: type[T]) -> T:
+        given = self.items[place]
+        try:
+            return msgspec.convert(self.defaults | given if self.defaults and isinstance(given, dict) else given, kind)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise InputError(well_formed(f"A field is not valid: {error}.")) from None
+
+
+async def receive(request: Request) -> Sent:
+    is_mail = request.headers.get("content-type", "").lower().startswith(MAIL_TYPE)
     body = await _body(request, limits.MESSAGE_BYTES if is_mail else _JSON_BYTES)
+    query: dict[str, Any] = dict(request.query_params) if request.scope["query_string"] else {}
     try:
-        if is_mail:
-            fields = {name: value for name, value in request.query_params.items() if name not in ("text", "mail")}
-            return [msgspec.convert(fields, kind)], body, False
+        query |= {name: json.loads(query[name]) for name in ("features", "undoable") if name in query}
         # The standard parser, because JavaScript writes lone surrogates when it cuts a string.
-        given = json.loads(body.decode("utf-8-sig", "replace"))
-        if not isinstance(given, list):
-            return [msgspec.convert(given, kind)], None, False
-        if len(given) > MOST_ITEMS:
-            raise InputError(f"The list has {len(given):,} items, and the limit is {MOST_ITEMS:,}. Split it.")
-        return msgspec.convert(given, list[kind]), None, True  # type: ignore[valid-type]
-    except InputError:
-        raise
-    except msgspec.ValidationError as error:
-        raise InputError(f"A field is not valid: {error}.") from None
+        given = {} if is_mail else json.loads(body.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The body is not valid JSON: {error}. Raw mail needs Content-Type: {MAIL_TYPE}.") from None
+        raise InputError(f"This is not valid JSON: {error}. Raw mail needs Content-Type: {MAIL_TYPE}.") from None
+    if (is_list := isinstance(given, list)) and len(given) > MOST_ITEMS:
+        raise InputError(f"The list has {len(given):,} items, and the limit is {MOST_ITEMS:,}. Split it.")
+    defaults = {name: value for name, value in query.items() if name not in ("text", "mail")}
+    return Sent(list(given) if is_list else [given], body if is_mail else None, is_list, defaults)
 
 
 def query(request: Request, kind: type[Q]) -> Q:

@@ -8,20 +8,21 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from starlette.requests import Request
 
-from spamd.admin.recent import Judged, recent
+from spamd.admin.recent import recent
 from spamd.engine.core import Engine
 from spamd.engine.lessons import Body, Lesson
 from spamd.engine.tinting import Pieces, tint
 from spamd.engine.top import Top, strongest
 from spamd.errors import InputError
-from spamd.features.document import Document
+from spamd.features.document import Document, id_bytes
 from spamd.limits import TEXT_CHARACTERS
 from spamd.listeners.desk import Desk
 from spamd.listeners.web.openapi import Endpoint
-from spamd.listeners.web.requests import Item, items, query
+from spamd.listeners.web.requests import Item, query, receive
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, SPAM
 from spamd.store import rejects, stats
+from spamd.store.examples import unpack
 from spamd.store.rejects import Reject
 
 _PREVIEW = 280
@@ -39,12 +40,14 @@ class Shown(Struct):
 
 class Explained(Shown):
     verdict: Verdict
+    content: str
+    """The identity of its body."""
 
 
 class Reviewed(Explained):
     time: float
     learnt: str | None
-    """The label that the model has for this id."""
+    """The label that the model has for this message."""
 
 
 class Messages(Struct):
@@ -55,12 +58,10 @@ class Messages(Struct):
 class MessagesQuery(Struct):
     model: str = ""
     label: str = ""
-    unsure: bool | None = None
+    waiting: Annotated[bool, Meta(description="Whether unsure and without a label.")] | None = None
     search: str = ""
     limit: Annotated[int, Meta(ge=1, le=200)] = 25
-    cursor: Annotated[str, Meta(pattern=r"^(\+|[0-9]{1,19}-[0-9]{1,19})(,(\+|[0-9]{1,19}-[0-9]{1,19}))*$")] | None = (
-        None
-    )
+    cursor: str | None = None
 
 
 class ModelQuery(Struct):
@@ -84,45 +85,38 @@ class Period(Struct):
 def endpoints(desk: Desk) -> list[Endpoint]:
     def shown(model: str, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
         sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
-        return sender, *tint(desk.engine.model(model), document, characters), document.features
+        return sender, *tint(desk.ready_engine().model(model), document, characters), document.features
 
     async def messages(request: Request) -> Messages:
         """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""
         asked = query(request, MessagesQuery)
-        given = {
-            b"model": asked.model,
-            b"label": asked.label,
-            b"unsure": "" if asked.unsure is None else f"{asked.unsure:d}",
-        }
-        wanted = {name: value.encode() for name, value in given.items() if value}
-
-        def look_up(engine: Engine) -> tuple[list[tuple[Judged, str | None]], str | None]:
-            found, cursor = recent(engine.database, wanted, asked.search, asked.cursor, asked.limit)
-            stored = [
-                engine.database.model(each.verdict[b"model"].decode()).examples([each.verdict[b"id"]])[0][0]
-                for each in found
-            ]
-            return [(each, old.example.label if old else None) for each, old in zip(found, stored, strict=True)], cursor
-
-        found, cursor = await desk.in_office(look_up)
-        rows = [(Verdict.from_fields(each.verdict, errors="replace"), each, learnt) for each, learnt in found]
+        wanted = {name: value.encode() for name, value in ((b"model", asked.model), (b"label", asked.label)) if value}
+        found, cursor = await desk.in_office(
+            lambda engine: recent(engine.database, wanted, asked.search, asked.waiting, asked.cursor, asked.limit)
+        )
+        rows = [(Verdict.from_fields(each.verdict, errors="replace"), each) for each in found]
         return Messages(
-            [Reviewed(*shown(v.model, each.document, _PREVIEW), v, each.time, learnt) for v, each, learnt in rows],
+            [
+                Reviewed(*shown(v.model, each.document, _PREVIEW), v, each.content, each.time, each.learnt)
+                for v, each in rows
+            ],
             cursor,
         )
 
     async def explain(request: Request) -> Explained:
         """Today's verdict on one message, given by its body or its id, with its evidence. Nothing is retained."""
-        given, raw, is_list = await items(request, Item)
-        if is_list:
+        if (sent := await receive(request)).is_list:
             raise InputError("Send one message, not a list.")
-        model, message = given[0].model or DEFAULT_MODEL, given[0].message(raw)
+        item = sent.item(0, Item)
+        model, message = item.model or DEFAULT_MODEL, item.message(sent.mail)
         if message.has_body or not message.id:
-            document = Body.document_of(message)
+            body = Body.of(message)
         else:
-            document = await desk.in_office(lambda engine: engine.retained(model, Lesson.of(message, None)))
-        (verdict,) = desk.engine.classify(model, [document], explain={0})
-        return Explained(*shown(model, document, TEXT_CHARACTERS), verdict)
+            body = await desk.in_office(lambda engine: engine.retained(model, Lesson.of(message, None)))
+        document = unpack(body.packed)
+        recipients = {0: id_bytes(message.recipient, "recipient")} if message.recipient else None
+        (verdict,) = desk.ready_engine().classify(model, [document], {0}, recipients)
+        return Explained(*shown(model, document, TEXT_CHARACTERS), verdict, body.content)
 
     async def history(request: Request) -> list[Period]:
         """What happened to one model in each of 60 periods, up to now."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import socket
 from collections.abc import AsyncIterator, Iterator
 
@@ -15,11 +16,13 @@ from spamd.listeners.web.app import create_app
 from spamd.settings import Settings
 
 _HEAD_BYTES = 2**16
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_UPGRADE = re.compile(rb"\nupgrade:[^\n]*", re.IGNORECASE)
 
 
 class _Connection(HttpToolsProtocol, Guarded):
-    _head_bytes: int | None = 0
-    """None while a body is being read."""
+    _head: bytes | None = b""
+    """What has come of the next request's head. None while a body is being read."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -31,21 +34,33 @@ class _Connection(HttpToolsProtocol, Guarded):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if not self.hold(len(data)):
+        if self._head == b"" and (not self.cycle or self.cycle.response_complete):
+            self.renew()
+        # The rest of a body that was already answered is thrown away, so it holds nothing and earns no time.
+        if not (self._head is None and self.cycle.response_complete) and not self.hold(len(data)):
             self._refuse(b"503 Service Unavailable", b"Too many large requests are under way. Try again.")
             return
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
+        if self._head is not None:
+            data = self._head + data
+            if not (end := _END_OF_HEAD.search(data, 0, _HEAD_BYTES)):
+                self._head = data
+                if len(data) >= _HEAD_BYTES:
+                    self._refuse(b"431 Request Header Fields Too Large", b"The headers are too large.")
+                return
+            # httptools skips the body of a request that offers an upgrade, as `curl --http2` and Java do.
+            self._head, data = b"", _UPGRADE.sub(b"", data[: end.start()]) + data[end.start() :]
         super().data_received(data)
-        if (self._head_bytes or 0) > _HEAD_BYTES:
-            self._refuse(b"431 Request Header Fields Too Large", b"The headers are too large.")
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        if self.parser.should_upgrade():
+            raise ValueError("an upgrade behind another request")
+        self._head = None
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
+        self._head = b""
+        if not self.cycle.response_complete and not self.flow.write_paused:
+            self.suspend()
         super().on_message_complete()
 
     def on_response_complete(self) -> None:

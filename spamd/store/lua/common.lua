@@ -35,7 +35,7 @@ end
 
 local function reply(key, ...)
   -- A reply key of the wrong type is its owner's loss alone.
-  if not redis.pcall('XADD', key, '*', ...).err then redis.call('EXPIRE', key, 60) end
+  if not redis.pcall('XADD', key, 'MAXLEN', '~', 100000, '*', ...).err then redis.call('EXPIRE', key, 60) end
 end
 
 -- An entry id as a score that a double holds exactly: milliseconds, then three digits of sequence.

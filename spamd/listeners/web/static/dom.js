@@ -30,9 +30,14 @@ export function menu(label, options, onchange) {
   return el("select", { "aria-label": label, onchange }, options.map(([value, text]) => el("option", { value }, text)));
 }
 
+/** The choice holds for every view. */
 export function modelMenu(status, onchange) {
   const names = Object.keys(status.models);
-  const node = menu("Model", names.map((name) => [name, name]), onchange);
+  const node = menu("Model", names.map((name) => [name, name]), () => {
+    sessionStorage.setItem("spamd-model", node.value);
+    onchange();
+  });
+  node.value = names.find((name) => name === sessionStorage.getItem("spamd-model")) ?? names[0];
   node.hidden = names.length < 2;
   return node;
 }

@@ -36,14 +36,14 @@ function nextSteps() {
   return panel("This model has nothing to go on yet", el("ol", {}, steps.map((step) => el("li", {}, step))));
 }
 
-function health({ backlog, workers, streams, server }) {
+function health({ backlog, workers, streams, servers }) {
   const waiting = ({ entries, oldest_seconds: age }) => number(entries) + (entries ? `, oldest ${number(age, 1)} s` : "");
   const rows = [
     ["Messages waiting", waiting(backlog.messages)],
     ["Labels waiting", waiting(backlog.feedback)],
     ["Workers", workers.length],
     ["Messages retained", number(streams.messages.entries + streams.scored.entries)],
-    ["Redis memory", `${number(server.used_bytes / 1e6)} MB`],
+    ["Redis memory", `${number(servers.reduce((sum, each) => sum + each.used_bytes, 0) / 1e6)} MB`],
   ];
   return panel("Backlog", el("dl", {}, rows.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])));
 }

@@ -1,62 +1,14 @@
 // Recent messages, the unsure first, each labelled with one key.
 
 import { get, post } from "./api.js";
-import { ago, el, empty, fill, menu, modelMenu, poll, toast } from "./dom.js";
-import { badge, content, evidence } from "./message.js";
+import { Card, keyOf } from "./card.js";
+import { el, empty, fill, menu, modelMenu, poll, toast } from "./dom.js";
 
-const LABEL_KEYS = { spam: "s", normal: "n" };
-const keyOf = (label, labels) => LABEL_KEYS[label] ?? String(labels.indexOf(label) + 1);
-
-class Card {
-  constructor(message, labels, view) {
-    Object.assign(this, { message, labels, view, now: null });
-    this.name = { id: message.verdict.id, model: message.verdict.model };
-    this.node = el("article", { class: "card", tabindex: -1, onfocus: () => view.select(this) });
-    this.draw();
-  }
-
-  draw() {
-    const { message, labels, now } = this;
-    const open = this.view.selected === this;
-    const button = (label) =>
-      el(
-        "button",
-        { class: label === "spam" ? "spam" : "normal", "aria-pressed": String(message.learnt === label), onclick: () => this.view.label(this, label) },
-        label,
-        keyOf(label, labels).length === 1 && el("kbd", { "aria-hidden": "true" }, keyOf(label, labels)),
-      );
-    this.node.ariaCurrent = open ? "true" : null;
-    this.node.classList.toggle("done", Boolean(message.learnt));
-    fill(
-      this.node,
-      el("div", { class: "line" }, badge(message.verdict), el("span", { class: "id hostile" }, this.name.id), ago(message.time), el("span", { class: "actions" }, labels.map(button))),
-      content(open && now ? now : message, labels),
-      open && now && el("div", { class: "why" }, el("div", { class: "line" }, el("h3", {}, "The model now says"), badge(now.verdict)), evidence(now.verdict, labels, 6)),
-    );
-  }
-
-  async explain() {
-    this.now = await post("explain", this.name);
-    this.redraw();
-  }
-
-  redraw() {
-    const hadFocus = this.node.contains(document.activeElement);
-    this.draw();
-    if (hadFocus) this.node.focus({ preventScroll: true });
-  }
-
-  async teach(label) {
-    await post("feedback", { ...this.name, ...(label ? { label } : { action: "forget" }) });
-    this.message.learnt = label;
-    this.now = null;
-    this.redraw();
-  }
-}
+const undoable = []; // it outlasts a visit to another view
 
 class Section {
-  constructor(title, unsure, view) {
-    Object.assign(this, { unsure, view, cards: [], cursor: null });
+  constructor(title, waiting, view) {
+    Object.assign(this, { waiting, view, cards: [], cursor: null });
     this.list = el("div");
     this.more = el("button", { class: "more", hidden: true, onclick: () => this.load() }, "Look further back");
     this.node = el("section", { hidden: true }, el("h2", {}, title), this.list, this.more);
@@ -64,9 +16,8 @@ class Section {
 
   async load() {
     this.more.disabled = true;
-    const query = { ...this.view.filters(), unsure: this.unsure, cursor: this.cursor };
+    const query = { ...this.view.filters(), waiting: this.waiting, cursor: this.cursor };
     const { messages, next } = await get("messages", query).finally(() => (this.more.disabled = false));
-    if (this.unsure) messages.sort((a, b) => Boolean(a.learnt) - Boolean(b.learnt));
     const cards = messages.map((message) => new Card(message, this.view.labels(), this.view));
     this.cards.push(...cards);
     this.list.append(...cards.map((card) => card.node));
@@ -79,20 +30,19 @@ class Section {
 class Review {
   sections = [];
   selected = null;
-  undoable = [];
   queue = Promise.resolve();
 
   constructor(status, signal) {
     this.status = status;
-    this.model = modelMenu(status, () => (this.fillLabels(), this.reload()));
-    this.only = menu("Verdict", [], () => this.reload());
+    this.model = modelMenu(status, () => (this.fillLabels(), this.chosen(this.model)));
+    this.only = menu("Verdict", [], () => this.chosen(this.only));
     this.search = el("input", { type: "search", placeholder: "Search text", "aria-label": "Search text", oninput: () => this.typed() });
     this.refresh = el("button", { onclick: () => this.reload() }, "Refresh");
     this.results = el("div");
-    const hints = [["j", "next"], ["k", "previous"], ["s", "spam"], ["n", "normal"], ["u", "undo"], ["r", "refresh"], ["/", "search"]];
+    this.hints = el("p", { class: "keys" });
     this.node = [
       el("div", { class: "toolbar" }, this.search, this.model, this.only, this.refresh),
-      el("p", { class: "keys" }, hints.map(([key, text]) => el("span", {}, el("kbd", {}, key), text))),
+      this.hints,
       this.results,
     ];
     this.fillLabels();
@@ -107,6 +57,15 @@ class Review {
 
   fillLabels() {
     fill(this.only, el("option", { value: "" }, "All verdicts"), this.labels().map((value) => el("option", { value }, value)));
+    const labels = this.labels().map((label) => [keyOf(label, this.labels()), label]).filter(([key]) => key.length === 1);
+    const hints = [["j", "next"], ["k", "previous"], ...labels, ["u", "undo"], ["r", "refresh"], ["/", "search"]];
+    fill(this.hints, hints.map(([key, text]) => el("span", {}, el("kbd", {}, key), text)));
+  }
+
+  /** Letters must go on labelling, not pick another entry of the menu. */
+  chosen(menu) {
+    menu.blur();
+    this.reload();
   }
 
   typed() {
@@ -120,7 +79,11 @@ class Review {
 
   async reload() {
     const sections = (this.loading = [new Section("Needs a look", true, this), new Section("Decided", false, this)]);
-    const [newest] = await Promise.all([this.newestEntry(), ...sections.map((section) => section.load())]);
+    const [newest] = await Promise.all([this.newestEntry(), ...sections.map((section) => section.load())]).catch((error) => {
+      Object.assign(this, { sections: [], selected: null, newest: null });
+      fill(this.results, empty("Not available", el("p", {}, error.message)));
+      throw error;
+    });
     if (this.loading !== sections) return;
     Object.assign(this, { sections, newest, selected: null });
     fill(this.refresh, "Refresh").classList.remove("primary");
@@ -146,7 +109,7 @@ class Review {
     if (previous === card) return;
     this.selected = card;
     previous?.draw();
-    card.redraw();
+    card.draw();
     card.explain();
   }
 
@@ -157,36 +120,42 @@ class Review {
     card.node.scrollIntoView({ block: "nearest" });
   }
 
-  move(step) {
-    this.moveTo(this.cards()[this.cards().indexOf(this.selected) + step]);
+  async move(step) {
+    const from = this.selected;
+    const section = this.sections.find(({ cards }) => cards.at(-1) === from);
+    if (step > 0 && section?.cursor && !section.more.disabled) await section.load();
+    this.moveTo(this.cards()[this.cards().indexOf(from) + step]);
   }
 
   /** Labels and undos go one after another, however fast the keys come. */
   inTurn(task) {
     const done = this.queue.then(task);
     this.queue = done.catch(() => {});
-    return done.then(() => this.selected?.now ?? this.selected?.explain());
+    return done.then(() => this.selected?.explain());
   }
 
   label(card, label) {
     this.inTurn(async () => {
-      const before = card.message.learnt;
-      if (before === label) return;
-      await card.teach(label);
-      this.undoable.push([card, before]);
+      const { content, learnt } = card.message;
+      const { undo } = await post("feedback", { ...card.name, label, content, undoable: true }).catch((error) => {
+        this.moveTo(card);
+        throw error;
+      });
+      undoable.push({ undo, name: card.name, learnt });
+      card.show(label);
       toast(`Learnt as ${label}`, el("button", { onclick: () => this.undo() }, "Undo"));
     });
   }
 
   undo() {
     this.inTurn(async () => {
-      const [card, before] = this.undoable.at(-1) ?? [];
-      if (!card) return toast("Nothing to undo");
-      const shown = this.cards().find(({ name }) => name.id === card.name.id && name.model === card.name.model) ?? card;
-      await shown.teach(before);
-      this.undoable.pop();
-      this.moveTo(shown);
-      toast(before ? `Back to ${before}` : "Label taken back");
+      if (!undoable.length) return toast("Nothing to undo");
+      await post("feedback", { undo: undoable.at(-1).undo });
+      const { name, learnt } = undoable.pop();
+      const card = this.cards().find((each) => each.name.id === name.id && each.name.model === name.model);
+      card?.show(learnt);
+      this.moveTo(card);
+      toast(learnt ? `Back to ${learnt}` : "Label taken back");
     });
   }
 

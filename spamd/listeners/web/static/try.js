@@ -30,7 +30,8 @@ export function tryIt(status, signal) {
     if (!mail && !text.value) {
       return fill(result, empty("See why", el("p", {}, "The verdict appears as you type, with the words that decided. Nothing here is kept or learnt.")));
     }
-    const answer = await (mail ? postMail("explain", { model: model.value }, mail) : post("explain", { model: model.value, text: text.value }));
+    const asking = mail ? postMail("explain", { model: model.value }, mail) : post("explain", { model: model.value, text: text.value });
+    const answer = await asking.catch((error) => (fill(result), Promise.reject(error)));
     if (turn !== asked) return;
     const labels = Object.keys(status.models[model.value].examples);
     const advice = answer.verdict.unsure ? "Unsure: a person should look." : "Sure enough to act on.";

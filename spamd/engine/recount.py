@@ -21,10 +21,13 @@ from spamd.store.models import ModelStore, Replacement, State
 Page = Sequence[tuple[bytes, Example]]
 
 
-def rebuild(store: ModelStore) -> int:
-    """Recount from the stored examples, with this version's features. Gives their number."""
-    with Hold(store) as hold:
-        return replace(hold, hold.state.settings, hold.examples())
+def rebuild(store: ModelStore, shared: ModelSettings | None = None) -> int:
+    """Recount from the stored examples, with this version's features. Gives their number.
+
+    A personal layer needs its shared model's settings.
+    """
+    with Hold(store, shared.labels if shared else ()) as hold:
+        return replace(hold, shared or hold.state.settings, hold.examples())
 
 
 def reset(store: ModelStore) -> None:
@@ -44,7 +47,7 @@ def replace(hold: Hold, settings: ModelSettings, pages: Iterable[Page]) -> int:
     estimator, empty, total = estimators.create(settings), hold.aside.state(), 0
 
     def commit(page: Page) -> None:
-        features, shares = _read(estimator, page)
+        features, shares = _read(hold.store, estimator, page)
         deltas = counting.deltas(features, len(settings.labels), shares)
         if counting.size(deltas) > 2 * counting.FIELDS_PER_COMMIT and len(page) > 1:
             parts = counting.size(deltas) // counting.FIELDS_PER_COMMIT + 1
@@ -63,15 +66,16 @@ def replace(hold: Hold, settings: ModelSettings, pages: Iterable[Page]) -> int:
     return total
 
 
-def check(store: ModelStore) -> list[str]:
+def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
     """How the stored counts differ from the sum of the examples."""
     with Hold(store) as hold:
-        state, labels = hold.state, hold.state.settings.labels
+        state, settings = hold.state, shared or hold.state.settings
+        labels = settings.labels
         if state.tokenizer not in (None, VERSION):
             return [f"It was counted by tokenizer {state.tokenizer}, and this is {VERSION}."]
-        estimator, table, examples = estimators.create(state.settings), Table(2 * len(labels)), Counter[str]()
+        estimator, table, examples = estimators.create(settings), Table(2 * len(labels)), Counter[str]()
         for page in filter(None, hold.examples()):
-            features, shares = _read(estimator, page)
+            features, shares = _read(store, estimator, page)
             rows = table.insert(features.keys)
             counting.add_shares(table.counts, rows, features, shares)
             examples.update(example.label for _, example in page)
@@ -94,6 +98,8 @@ def check(store: ModelStore) -> list[str]:
         return faults
 
 
-def _read(estimator: Estimator, page: Page) -> tuple[Features, list[counting.Share]]:
-    shares = [(place, estimator.labels.index(each.label), 1, each.weight) for place, (_, each) in enumerate(page)]
+def _read(store: ModelStore, estimator: Estimator, page: Page) -> tuple[Features, list[counting.Share]]:
+    shares = [
+        (place, estimator.labels.index(each.label), *store.share(each.weight)) for place, (_, each) in enumerate(page)
+    ]
     return estimator.features([example.document for _, example in page]), shares

@@ -1,0 +1,104 @@
+"""How the streams are split into partitions. It is stored, so that every program finds it."""
+
+import time
+import zlib
+from collections.abc import Sequence
+
+import msgspec
+
+from spamd.errors import SettingsError
+from spamd.store.keys import GROUP, Keys, StreamKeys
+from spamd.store.link import Link
+from spamd.store.streams import Streams
+
+_FRESH_SECONDS = 1.0
+
+
+class _Stored(msgspec.Struct, frozen=True):
+    partitions: int = 1
+    earlier: tuple[int, ...] = ()
+    """Its earlier sizes. Their streams may still retain entries."""
+
+
+class Layout:
+    def __init__(self, link: Link, keys: Keys) -> None:
+        self._link, self._keys = link, keys
+        self._stored: _Stored | None = None
+        self._partitions, self._retired = list[Streams](), list[Streams]()
+        self._read_at = -_FRESH_SECONDS
+
+    @property
+    def partitions(self) -> list[Streams]:
+        """The same list for as long as the layout is the same."""
+        if time.monotonic() - self._read_at >= _FRESH_SECONDS:
+            self.read()
+        return self._partitions
+
+    @property
+    def all(self) -> list[Streams]:
+        """With the partitions of earlier layouts, which are still searched and trimmed."""
+        return [*self.partitions, *self._retired]
+
+    def read(self) -> None:
+        found = self._link.call("GET", self._keys.layout)
+        # Where Redis has lost it, a running daemon is about to put it back.
+        stored = msgspec.json.decode(found, type=_Stored) if found else self._stored or _Stored()
+        if stored != self._stored:
+            current = self._bases(stored.partitions)
+            retired = {base: 0 for size in stored.earlier for base in self._bases(size) if base not in current}
+            self._partitions, self._retired = ([self._streams(base) for base in each] for each in (current, retired))
+        self._stored, self._read_at = stored, time.monotonic()
+
+    def by_partition(self, ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
+        """Each partition that any of these ids belongs to, with their places in the list."""
+        partitions, places = self.partitions, dict[int, list[int]]()
+        for place, identity in enumerate(ids):
+            places.setdefault(zlib.crc32(identity) % len(partitions), []).append(place)
+        return [(partitions[number], own) for number, own in places.items()]
+
+    def arrange(self, partitions: int | None) -> None:
+        """Store the layout, with this many partitions or else as many as it has."""
+        self.read()
+        stored = old = self._stored or _Stored()
+        if partitions not in (None, old.partitions):
+            self._check_drained(old.partitions, partitions or 1)
+            stored = _Stored(partitions or 1, tuple(sorted({*old.earlier, old.partitions})))
+        if stored != old or (stored != _Stored() and not self._link.call("EXISTS", self._keys.layout)):
+            self._link.call("SET", self._keys.layout, msgspec.json.encode(stored))
+            self.read()
+
+    def unread_elsewhere(self) -> list[str]:
+        """Input streams that no worker reads, but that someone has written to."""
+        streams = {each.keys.messages: each for each in [self._streams(self._keys.prefix), *self._retired]}
+        read = {each.keys.messages for each in self.partitions}
+        return [
+            stream
+            for name, each in streams.items()
+            for stream in (each.keys.messages, each.keys.feedback)
+            if name not in read and each.survey(stream, 0, is_input=True).groups[GROUP].entries
+        ]
+
+    def _check_drained(self, old: int, new: int) -> None:
+        for base in self._bases(old):
+            streams = self._streams(base)
+            inputs = [streams.keys.messages, streams.keys.feedback]
+            # Before the first start, producers may already have filled partitions that stay.
+            stays = base in self._bases(new)
+            for stream in (
+                [] if stays and not streams.groups(inputs[0]) else inputs + [streams.keys.verdicts] * (not stays)
+            ):
+                for group, behind in streams.survey(stream, 0, is_input=stream in inputs).groups.items():
+                    if behind.entries:
+                        raise SettingsError(
+                            f"partitions is {new}, but Redis has {old}, and the group {group!r} has not finished "
+                            f"{behind.entries:,} entries of {stream}. Stop the producers, and let it finish with "
+                            f"partitions = {old} first."
+                        )
+
+    def _bases(self, partitions: int) -> list[str]:
+        if partitions == 1 and not self._link.is_cluster:
+            return [self._keys.prefix]
+        return [f"{self._keys.prefix}:{{{number}}}" for number in range(partitions)]
+
+    def _streams(self, base: str) -> Streams:
+        return Streams(self._link, StreamKeys(base))

@@ -1,0 +1,149 @@
+"""Which server has a key: the one that the URL names, a Cluster's shard, or the primary that Sentinels name."""
+
+import re
+import time
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlencode
+
+import redis
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.crc import key_slot
+from redis.retry import Retry
+
+from spamd.errors import SettingsError, UnavailableError
+from spamd.store.channel import Channel
+
+TIMEOUT_SECONDS = 30.0
+
+Node = tuple[str, int] | None
+"""None is the server in the URL."""
+
+_FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0), "health_check_interval": 0}
+_SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://([^/?#]*@)?([^/?#@]+)/([^/?#@]+)(/\d+)?/?(?:\?(.*))?", re.S)
+_SENTINEL_SECONDS = 1.0
+
+
+def without_secrets(url: str) -> str:
+    """A URL fit for logs and terminals."""
+    if url.startswith("unix:///"):
+        return url.partition("?")[0]
+    found = re.fullmatch(r"([\w+]+://)(?:[^/?#]*@)?([^/?#@]*(?:/[^?#@]*)?)(?:\?.*)?", url, re.S)
+    return found[1] + found[2] if found else "an address that cannot be read"
+
+
+class Dialler:
+    """Makes connections with a URL's credentials and options, to its server or to another."""
+
+    def __init__(self, url: str, address: str, timeout: float) -> None:
+        self._address = address
+        try:
+            defaults = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, 5), "socket_read_size": 2**18}
+            self._options: dict[str, Any] = defaults | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
+            self._kind = self._options.pop("connection_class", redis.Connection)
+            self.dial(None)
+        except (ValueError, TypeError, redis.RedisError):
+            raise SettingsError(
+                "redis_url is not valid. Write it as redis://USER:PASSWORD@HOST:PORT/DB, rediss://..., unix:///PATH or "
+                "redis+sentinel://HOST:PORT,HOST:PORT/NAME, with special characters in a password percent-encoded."
+            ) from None
+
+    def dial(self, node: Node) -> Channel:
+        """It connects on first use."""
+        kind, options = self._kind, self._options
+        if node:
+            kind = redis.Connection if "path" in options else kind
+            options = {name: value for name, value in options.items() if name != "path"} | {"port": node[1]}
+            options["host"] = node[0] or options.get("host", "localhost")
+        return Channel(kind(**options), self._address)
+
+    def ask_any(self, nodes: Iterable[Node], *command: str) -> Any:
+        """The first answer that is not empty."""
+        failure = UnavailableError(f"Redis at {self._address}: no primary is known by that name.")
+        for node in nodes:
+            channel = self.dial(node)
+            try:
+                if answer := channel.call(*command):
+                    return answer
+            except UnavailableError as error:
+                failure = error
+            finally:
+                channel.close()
+        raise failure
+
+
+class Topology:
+    """One server, or a Cluster if the URL turns out to name one of its nodes."""
+
+    def __init__(self, url: str, address: str, timeout: float) -> None:
+        self.dialler, self._address = Dialler(url, address, timeout), address
+        self.is_cluster: bool | None = None
+        self.stale = True
+        self._first_slots, self._shards = [0], list[Node]([None])
+        self._known: list[Node] = []
+
+    def update(self) -> bool:
+        """Look again if need be. Gives whether keys have gone to another server."""
+        if not self.stale:
+            return False
+        if self.is_cluster is None:
+            self.is_cluster = b"cluster" in self.dialler.ask_any([None], "HELLO", "2")
+        if self.is_cluster:
+            ranges = sorted(self.dialler.ask_any([*self._known, None], "CLUSTER", "SLOTS"))
+            nodes = [[((host or b"").decode(), port) for host, port, *_ in each[2:]] for each in ranges]
+            self._first_slots, self._shards = [each[0] for each in ranges], [each[0] for each in nodes]
+            self._known = list(dict.fromkeys(node for each in nodes for node in each))
+        self.stale = False
+        return False  # on a Cluster, the failure or redirection that made it stale has said so
+
+    def node_of(self, key: str | None) -> Node:
+        if not self.is_cluster or key is None:
+            return self._shards[0]
+        return self._shards[bisect_right(self._first_slots, key_slot(key.encode())) - 1]
+
+    def primaries(self) -> list[Node]:
+        return list(dict.fromkeys(self._shards))
+
+
+class Sentinels(Topology):
+    """Options named ``sentinel_NAME`` are for the Sentinels; they share the others, but not the credentials."""
+
+    def __init__(self, url: re.Match[str], address: str, timeout: float) -> None:
+        scheme, credentials, hosts, name, database, query = url.groups("")
+        options = dict(parse_qsl(query))
+        own = {key.removeprefix("sentinel_"): options.pop(key) for key in list(options) if key.startswith("sentinel_")}
+        super().__init__(f"{scheme}://{credentials}primary{database}?{urlencode(options)}", address, timeout)
+        tls = own.pop("tls", str(scheme == "rediss")).lower() in ("1", "true")
+        shared = {key: value for key, value in options.items() if tls and key.startswith("ssl_")}
+        self._asking = Dialler(f"redis{'s' * tls}://sentinel?{urlencode(shared | own)}", address, 1)
+        self._name, self._sentinels = unquote(name), list(_hosts(hosts))
+        self.is_cluster, self._next_look = False, 0.0
+
+    def update(self) -> bool:
+        # Also when nothing has failed: a deposed primary takes writes for a while, and loses them.
+        if not self.stale and time.monotonic() < self._next_look:
+            return False
+        before = self._shards[0]
+        try:
+            host, port = self._asking.ask_any(self._sentinels, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._name)
+            self._shards = [(host.decode(), int(port))]
+        except UnavailableError:
+            if before is None:
+                raise
+        if self.stale:  # the first one may be the one that is down or behind
+            self._sentinels.append(self._sentinels.pop(0))
+        self.stale, self._next_look = False, time.monotonic() + _SENTINEL_SECONDS
+        return before not in (None, self._shards[0])
+
+
+def topology_of(url: str, timeout: float) -> Topology:
+    sentinels, address = _SENTINEL_URL.fullmatch(url), without_secrets(url)
+    return Sentinels(sentinels, address, timeout) if sentinels else Topology(url, address, timeout)
+
+
+def _hosts(hosts: str) -> Iterator[Node]:
+    for each in hosts.split(","):
+        found = re.fullmatch(r"\[?(.*?)\]?(?::(\d{1,5}))?", each)
+        yield (found[1], int(found[2] or 26379)) if found else None
