@@ -7,10 +7,12 @@ A deployment is a context manager with:
     daemon        a rig.Daemon
     faults()      pairs of a kind and a function of a Random, which causes one fault and gives whether it struck
     heal()        waits until no fault is left
+    confirm(add)  optional: has add(client) run until its writes are safe
 """
 
 import threading
 import time
+import zlib
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -18,6 +20,7 @@ import psutil
 
 from tests.proxy import STEPS, Proxy, Trap
 from tests.rig import Daemon, Server, wait_for
+from tests.topologies import Cluster, Sentinel
 
 WORKERS = 3
 RECLAIM_SECONDS = 0.5
@@ -33,13 +36,12 @@ class WorkerFaults:
         self._frozen = threading.Semaphore(WORKERS - 1)  # one is left to take over
 
     def faults(self):
-        return [
+        at_steps = [
             *(("connection cut", partial(self._cut, step)) for step in STEPS),
             *(("worker killed", partial(self._kill_after, step)) for step in ("publish", "commit")),
             *(("worker frozen", partial(self._freeze_before, step)) for step in ("publish", "commit", "settle")),
-            ("worker killed", self._kill),
-            ("worker frozen", self._freeze),
         ]
+        return [*(at_steps if self._proxies else ()), ("worker killed", self._kill), ("worker frozen", self._freeze)]
 
     def heal(self):
         for proxy in self._proxies:
@@ -90,16 +92,17 @@ class WorkerFaults:
         return None
 
 
+def for_a_while(condition, chance):
+    with condition():
+        time.sleep(chance.uniform(0.2, 0.6))
+    return True
+
+
 def server_faults(server):
     def restart(_):
         server.kill()
         server.start()
         return wait_for(server.is_loaded, 120)
-
-    def for_a_while(condition, chance):
-        with condition():
-            time.sleep(chance.uniform(0.2, 0.6))
-        return True
 
     return [
         ("Redis killed", restart),
@@ -135,7 +138,102 @@ class OneServer(ExitStack):
         self._workers.heal()
 
 
-DEPLOYMENTS = {"one-server": OneServer}
+class ThreeShards(ExitStack):
+    """Shards name each other by their own ports, so no proxy can stand before them."""
+
+    partitions = tuple(f"spamd:{{{number}}}" for number in range(8))
+
+    def __init__(self, folder, **launch):
+        super().__init__()
+        with ExitStack() as parts:
+            self._cluster = parts.enter_context(Cluster(folder, 3, *DURABLE))
+            config = f"reclaim_seconds = {RECLAIM_SECONDS}\npartitions = {len(self.partitions)}"
+            self.daemon = parts.enter_context(
+                Daemon(self._cluster.url, folder, config, workers=WORKERS, **launch)
+            ).ready()
+            self.push(parts.pop_all())
+        self.url, self.client = self._cluster.url, self._cluster.client
+        self._workers = WorkerFaults(self.daemon, [])
+
+    def partition_of(self, identity):
+        return self.partitions[zlib.crc32(identity.encode()) % len(self.partitions)]
+
+    def faults(self):
+        shards = self._cluster.shards
+        return [
+            *self._workers.faults(),
+            ("slot moved", lambda chance: self._move(chance.choice(self.partitions))),
+            ("slot moved", lambda _: self._move("spamd:model:{default}")),
+            ("connection cut", lambda chance: chance.choice(shards).client.client_kill_filter(_type="normal")),
+            ("scripts flushed", lambda chance: chance.choice(shards).client.script_flush()),
+            ("Redis full", lambda chance: for_a_while(chance.choice(shards).full, chance)),
+        ]
+
+    def heal(self):
+        self._workers.heal()
+
+    def _move(self, key):
+        self._cluster.move(key, meanwhile=lambda: time.sleep(0.02))
+        return True
+
+
+class UnderSentinel(ExitStack):
+    """The producer waits for the replica, so every entry counts as one that reached it."""
+
+    partitions = ("spamd",)
+
+    def __init__(self, folder, **launch):
+        super().__init__()
+        with ExitStack() as parts:
+            self._sentinel = parts.enter_context(Sentinel(folder))
+            config = f"reclaim_seconds = {RECLAIM_SECONDS}"
+            self.daemon = parts.enter_context(
+                Daemon(self._sentinel.url, folder, config, workers=WORKERS, **launch)
+            ).ready()
+            self.push(parts.pop_all())
+        self.url, self._workers = self._sentinel.url, WorkerFaults(self.daemon, [])
+
+    @property
+    def client(self):
+        return self._sentinel.primary.client
+
+    def partition_of(self, identity):
+        return self.partitions[0]
+
+    def confirm(self, add):
+        """Add a batch, again if need be, until the replica has it too."""
+        pipeline = self.client.pipeline(transaction=False)
+        add(pipeline)
+        if not pipeline.incr("spamd:chaos:waits").wait(1, 1000).execute()[-1]:
+            raise ConnectionError("the replica does not have it")
+
+    def faults(self):
+        return [
+            *self._workers.faults(),
+            ("failover", self._fail_over),
+            ("scripts flushed", lambda _: self.client.script_flush()),
+        ]
+
+    def heal(self):
+        self._workers.heal()
+
+    def _fail_over(self, chance):
+        # The replica is cut off first, so that the primary dies with writes of its own.
+        primary, replica = self._sentinel.primary, psutil.Process(self._sentinel.replica.process.pid)
+        replica.suspend()
+        primary.client.client_kill_filter(_type="replica")
+        time.sleep(chance.uniform(0.05, 0.2))
+        psutil.Process(primary.process.pid).suspend()
+        replica.resume()
+        self._sentinel.fail_over()
+        command = list(primary.command)
+        primary.command += ["--replicaof", "127.0.0.1", str(self._sentinel.primary.port)]
+        primary.start()
+        primary.command = command
+        return wait_for(self._sentinel.is_ready, 60)
+
+
+DEPLOYMENTS = {"one-server": OneServer, "cluster": ThreeShards, "sentinel": UnderSentinel}
 
 
 def _killed(worker):

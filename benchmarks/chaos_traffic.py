@@ -27,7 +27,7 @@ redis.call('SET', KEYS[3], ARGV[1])
 
 class Traffic:
     def __init__(self, deployment, seed):
-        self._deployment, self._client, self._chance = deployment, deployment.client, random.Random(seed)
+        self._deployment, self._chance = deployment, random.Random(seed)
         self._batches = self.messages = self.labels = 0
         self._recent = deque(maxlen=8)  # few, so that one id's feedback comes close together
         self._last_labels = {}
@@ -49,7 +49,7 @@ class Traffic:
         """What is unfinished after this long counts as lost."""
         streams = [f"{base}:{name}" for base in self._deployment.partitions for name in ("messages", "feedback")]
         with suppress(AssertionError):
-            wait_for(lambda: all(has_finished(self._client, stream) for stream in streams), seconds)
+            wait_for(lambda: all(has_finished(self._deployment.client, stream) for stream in streams), seconds)
 
     def damage(self):
         """How often each promise was broken."""
@@ -76,9 +76,12 @@ class Traffic:
 
     def _add_once(self, base, share):
         keys, deadline = [f"{base}:{name}" for name in ("messages", "feedback", "chaos:sent")], time.monotonic() + 120
+        confirm = getattr(self._deployment, "confirm", lambda add: add(self._deployment.client))
         while True:
             try:
-                return self._client.eval(_ADD_ONCE, len(keys), *keys, self._batches, json.dumps(share))
+                return confirm(
+                    lambda client: client.eval(_ADD_ONCE, len(keys), *keys, self._batches, json.dumps(share))
+                )
             except Exception as error:
                 # Killing a server closes its client's sockets under this thread, which redis-py does not expect.
                 if time.monotonic() > deadline:
@@ -87,7 +90,7 @@ class Traffic:
 
     def _read(self, stream):
         after = "-"
-        while page := self._client.xrange(stream, after, count=10_000):
+        while page := self._deployment.client.xrange(stream, after, count=10_000):
             yield from page
             after = b"(" + page[-1][0]
 
@@ -101,7 +104,7 @@ class Traffic:
                     found["lost"] += times == 0
                     found["doubled"] += times > 1
                 found["misdirected"] += len(answers)
-            found["rejects"] += self._client.xlen(f"{base}:rejects")
+            found["rejects"] += self._deployment.client.xlen(f"{base}:rejects")
         return {"entries missing or added twice": abs(sent - self.messages - self.labels), **found}
 
     def _wrong_outcomes(self):

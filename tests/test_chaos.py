@@ -3,8 +3,9 @@ import pytest
 from benchmarks import chaos
 
 
-def test_a_short_chaos_run_does_no_damage():
-    result = chaos.run(10_000, 20)
+@pytest.mark.parametrize(("deployment", "faults"), [("one-server", 20), ("cluster", 14), ("sentinel", 4)])
+def test_a_short_chaos_run_does_no_damage(deployment, faults):
+    result = chaos.run(10_000, faults, deployment=deployment)
     assert not any(result.damage.values()), result
 
 

@@ -39,11 +39,11 @@ def test_five_labels_turn_a_newsletter_into_spam_for_one_user_only(server, taugh
     assert server.counts() == counts
 
 
-def test_five_labels_on_a_real_mailing_list(spam_filter):
+def test_five_labels_on_a_real_news_feed(spam_filter):
     pairs = corpus("sa", 3000)
     spam_filter.learn_many(pairs[:1500])
     normal = [mail for mail, label in pairs[1500:] if label == "normal"]
-    listed = [mail for mail in normal if b"\nList-Id: Friends of Rohit Khare" in mail]
+    listed = [mail for mail in normal if b"\nFrom: guardian <rssfeeds" in mail]
     for mail in listed[:5]:
         spam_filter.learn(Message(mail=mail, recipient="ann"), "spam")
     flagged = [
@@ -53,7 +53,6 @@ def test_five_labels_on_a_real_mailing_list(spam_filter):
         ]
         for mails in (listed[5:], [mail for mail in normal if mail not in listed])
     ]
-    print([sum(each) / len(each) for each in flagged])
     assert sum(flagged[0]) > 0.8 * len(flagged[0])
     assert sum(flagged[1]) < 0.05 * len(flagged[1])
 

@@ -59,12 +59,12 @@ def test_restarts_leave_a_short_list_of_consumers(server, start):
     for n in range(200):
         server.add(MESSAGES, text="hello")
         server.client.xreadgroup("spamd", f"dead-{n}", {MESSAGES: ">"})
-        server.client.hset("spamd:workers", f"dead-{n}", "[0, {}]")
+        server.client.zadd("spamd:workers", {f"dead-{n}": 0})
     daemon = start("reclaim_seconds = 0.1")
     server.drain()
     assert server.client.xlen(VERDICTS) == 200
     wait_for(lambda: len(server.client.xinfo_consumers(MESSAGES, "spamd")) <= 1)
-    assert server.client.hlen("spamd:workers") == 1
+    assert server.client.zcard("spamd:workers") == 1
     daemon.stop()
     assert not server.client.xinfo_consumers(MESSAGES, "spamd")
 

@@ -162,7 +162,7 @@ class Learner:
             counting.add_shares(
                 counts, np.arange(len(counts), dtype=np.int32), features, [] if store.recipient else own
             )
-            scores = estimator.score(features, counts.clip(0), totals)
+            scores = self.model.score(features, counts.clip(0))
             if all(totals.examples) and not store.recipient:
                 winners = map(estimator.labels.__getitem__, scores.winners.tolist())
                 self._judged = dict(zip((each.id for each in added), winners, strict=False))

@@ -6,7 +6,7 @@ import numpy as np
 
 from spamd import estimators
 from spamd.errors import InputError, ModelError
-from spamd.estimators.base import Totals
+from spamd.estimators.base import Scores, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.columns import column_of
 from spamd.features.spans import Features, keys_of
@@ -43,6 +43,9 @@ class Model:
         if self._copying:
             return self._table.look_up(features.keys)
         return fetch(self.store, self.columns, features).look_up(features.keys)
+
+    def score(self, features: Features, counts: Counts) -> Scores:
+        return self.estimator.score(features, counts, self.totals)
 
     def _check(self, state: State) -> None:
         name = self.store.name

@@ -1,21 +1,21 @@
 """A recipient's own labels, as a layer on top of the shared model.
 
-A layer has its own examples, and one count for each word and label: the sum of their weights. That
-is added to the shared surprise, so it moves the words that the shared model knows little about,
-and hardly those that are everywhere. No process keeps a layer; each batch fetches what it needs.
+A layer has its own examples, and one count for each word and label: the sum of their weights. No
+process keeps a layer; each batch fetches what it needs.
 """
 
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
 from spamd.engine import recount
 from spamd.engine.model import Model, check_tokenizer
+from spamd.estimators.adaptive import personal_evidence
+from spamd.estimators.base import Floats, Scores
 from spamd.estimators.table import Counts
 from spamd.features.spans import FAMILY, Features
 from spamd.store.models import ModelStore, State, fetch_each, states_of
-
-_BOOST = 4  # a person's own label counts for more than someone else's
 
 
 class Layer(Model):
@@ -31,13 +31,15 @@ class Layer(Model):
         return True
 
     def counts(self, features: Features) -> Counts:
-        counts = self._shared.counts(features)
-        _add(counts, features, self._shared, dict.fromkeys(range(len(features.offsets) - 1), (self.store, self.state)))
-        return counts
+        return self._shared.counts(features)
+
+    def score(self, features: Features, counts: Counts) -> Scores:
+        layers = dict.fromkeys(range(len(features.offsets) - 1), (self.store, self.state))
+        return self.estimator.score(features, counts, self.totals, _evidence(layers, self._shared, features, counts))
 
 
-def add_layers(counts: Counts, features: Features, shared: Model, stores: Mapping[int, ModelStore]) -> None:
-    """Add to the shared counts of some messages, by their places, those of their recipients."""
+def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats | None:
+    """What the recipients of some messages, which go by their places, add to the shared evidence."""
     distinct = {store.recipient: store for store in stores.values()}
     states = states_of(list(distinct.values()))
     layers = {
@@ -45,12 +47,8 @@ def add_layers(counts: Counts, features: Features, shared: Model, stores: Mappin
         for (recipient, store), state in zip(distinct.items(), states, strict=True)
         if state
     }
-    _add(
-        counts,
-        features,
-        shared,
-        {place: layers[each.recipient] for place, each in stores.items() if each.recipient in layers},
-    )
+    found = {place: layers[each.recipient] for place, each in stores.items() if each.recipient in layers}
+    return _evidence(found, shared, features, counts) if found else None
 
 
 def _usable(shared: Model, store: ModelStore, state: State) -> State:
@@ -61,23 +59,29 @@ def _usable(shared: Model, store: ModelStore, state: State) -> State:
     return state
 
 
-def _add(counts: Counts, features: Features, shared: Model, layers: Mapping[int, tuple[ModelStore, State]]) -> None:
-    if not layers:
-        return
-    labels, wanted = len(shared.estimator.labels), np.zeros(len(features.offsets) - 1, bool)
-    wanted[list(layers)] = True
-    words = np.repeat(wanted, np.diff(features.offsets)) & features.families.plain[features.spans[:, FAMILY]]
-    chosen = np.flatnonzero(words).astype(np.int32)
+def _evidence(
+    layers: Mapping[int, tuple[ModelStore, State]], shared: Model, features: Features, counts: Counts
+) -> Floats:
+    labels, sizes = shared.estimator.labels, np.diff(features.offsets)
+    examples, fields = np.zeros((len(sizes), len(labels)), np.int32), [f"examples:{label}" for label in labels]
+    examples[list(layers)] = [state.totals(fields) for _, state in layers.values()]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    chosen = np.flatnonzero(
+        examples.sum(axis=1).astype(bool)[owners] & features.families.plain[features.spans[:, FAMILY]]
+    ).astype(np.int32)
     names, bounds = features.names(chosen), np.searchsorted(chosen, features.offsets).tolist()
-    columns = shared.columns[:labels]
+    weights = np.zeros((len(chosen), len(labels)), np.int32)
+    places = [np.flatnonzero(column).tolist() for column in examples.T]
     asked = [
-        (store, label, bounds[place], bounds[place + 1])
-        for place, (store, state) in layers.items()
-        for label, total in enumerate(state.totals(columns))
-        if total
+        (layers[n][0], shared.columns[label], names[bounds[n] : bounds[n + 1]])
+        for label, own in enumerate(places)
+        for n in own
     ]
-    found = fetch_each([(store, columns[label], names[start:stop]) for store, label, start, stop in asked])
-    own = np.zeros((labels, len(chosen)), np.int32)
-    for (_, label, start, stop), values in zip(asked, found, strict=True):
-        own[label, start:stop] = values
-    counts[chosen, labels:] += _BOOST * own.T
+    weights.T[(examples[owners[chosen]] > 0).T] = list(chain.from_iterable(fetch_each(asked)))
+    evidence = np.zeros((len(counts), len(labels)))
+    known = weights.any(axis=1)
+    rows = chosen[known]
+    evidence[rows] = personal_evidence(
+        counts[rows], sizes[owners[rows]], shared.totals, weights[known], examples[owners[rows]]
+    )
+    return evidence

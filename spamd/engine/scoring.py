@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from spamd.engine.model import Model
-from spamd.engine.personal import add_layers
+from spamd.engine.personal import evidence_of
 from spamd.estimators.base import Estimator, Floats, Scores
 from spamd.features.document import Document
 from spamd.features.spans import Features
@@ -25,11 +25,10 @@ def classify(
     for chunk in _chunks(documents):
         features, start = estimator.features(chunk), len(verdicts)
         counts = model.counts(features)
-        if layers:
-            add_layers(
-                counts, features, model, {n: layers[start + n] for n in range(len(chunk)) if start + n in layers}
-            )
-        scores = estimator.score(features, counts, model.totals)
+        own = {n: layers[start + n] for n in range(len(chunk)) if start + n in layers} if layers else {}
+        scores = estimator.score(
+            features, counts, model.totals, evidence_of(own, model, features, counts) if own else None
+        )
         labels = map(estimator.labels.__getitem__, scores.winners.tolist())
         columns = scores.scores.tolist(), scores.probabilities.tolist(), scores.unsure.tolist()
         verdicts += map(Verdict, labels, *columns, repeat(model.store.name))

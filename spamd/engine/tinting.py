@@ -26,7 +26,7 @@ def tint(model: Model, document: Document, characters: int) -> tuple[Pieces, Pie
     """
     estimator = model.estimator
     features = estimator.features([document])
-    scores = estimator.score(features, model.counts(features), model.totals)
+    scores = model.score(features, model.counts(features))
     weights = dict(zip(features.keys.tolist(), feature_weights(estimator, features, scores, 0).tolist(), strict=True))
 
     def weigh(field: str, texts: Sequence[str]) -> list[float]:

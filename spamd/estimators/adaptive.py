@@ -24,6 +24,7 @@ _CAUTION = 0.5  # surprise is taken at half the score, so that learning goes on 
 _PLAIN_WEIGHT, _PLAIN_ALPHA = 0.9, 0.4
 _SURPRISE_WEIGHT, _SURPRISE_BALANCE = 4.2, 0.9
 _LENGTH_EXPONENT = 0.6
+_PERSONAL_WEIGHT, _MOST_LIFT = 34, 150
 _SURE_SPAM, _SURE_OTHER = 3.4, 1.6
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
 _PASSAGES = (24, 48, 96, 192)  # in features
@@ -60,6 +61,19 @@ class Adaptive(Estimator):
         expected = odds[np.arange(len(labels)), labels] / odds.sum(axis=1)
         weights: list[int] = np.rint(FULL_SURPRISE * (1 - expected)).astype(int).tolist()
         return weights
+
+
+def personal_evidence(shared: Counts, sizes: Indices, totals: Totals, weights: Counts, examples: Counts) -> Floats:
+    """For each word and label, from a recipient's examples: how many there are, and the weights of those with the word.
+
+    A word counts if it comes again and again in them, and more often than in everyone's messages.
+    """
+    everyones = (shared[:, : weights.shape[1]].sum(axis=1, keepdims=True) + 1) / (sum(totals.examples) + 2)
+    own = weights / FULL_SURPRISE
+    lift = np.log((own / ((examples + 1) * everyones)).clip(1, _MOST_LIFT))
+    habit = own / (own + 2)
+    evidence: Floats = _PERSONAL_WEIGHT * habit * habit * habit * lift / sizes[:, None] ** _LENGTH_EXPONENT
+    return evidence
 
 
 def _balance(totals: list[int]) -> list[float]:

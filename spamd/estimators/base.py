@@ -65,10 +65,13 @@ class Estimator(ABC):
     def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
         """Which decisions rest on too little to act on."""
 
-    def score(self, features: Features, counts: Counts, totals: Totals) -> Scores:
+    def score(self, features: Features, counts: Counts, totals: Totals, personal: Floats | None = None) -> Scores:
+        """``personal`` is more evidence, from recipients' own labels."""
         ready = all(totals.examples)
         if ready:
             evidence, prior = self.likelihood(features, counts, totals)
+            if personal is not None:
+                evidence += personal
         else:
             evidence, prior = np.zeros((len(counts), len(self.labels))), np.zeros(len(self.labels))
         decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off * ready)
