@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-servers chaos soak lint package-check redis
+.PHONY: demo test test-servers test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
 
-test: .venv/installed-dev redis
+test: .venv/installed-dev redis test-programs
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
 	$(BIN)/pytest -n 2 $(TESTS)
 
@@ -15,7 +15,19 @@ test-servers: test .tools/servers/redis/bin/redis-server .tools/servers/valkey/b
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/redis/bin/redis-server $(BIN)/pytest -n 2 $(TESTS)
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/valkey/bin/valkey-server $(BIN)/pytest -n 2 $(TESTS)
 
-chaos soak: .venv/installed-dev redis
+test-mail-servers: .venv/installed-dev redis test-programs
+	@scripts/need swaks swaks
+	scripts/mail-servers
+	$(BIN)/pytest tests/mail_servers.py
+
+bench: .venv/installed-dev redis
+	$(BIN)/python -m benchmarks.speed $(OPTIONS)
+
+fuzz: .venv/installed-dev
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[fuzz]'
+	$(BIN)/python -m benchmarks.fuzz $(OPTIONS)
+
+chaos soak scaling: .venv/installed-dev redis
 	$(BIN)/python -m benchmarks.$@ $(OPTIONS)
 
 lint: .venv/installed-dev
@@ -29,6 +41,16 @@ package-check: .venv/installed redis
 
 redis:
 	@command -v valkey-server >/dev/null || scripts/need redis-server redis-server redis-server
+
+# The real clients and checkers that the tests run.
+test-programs:
+	@scripts/need spamc spamc
+	@scripts/spamc-zlib
+	@scripts/need chromium chromium
+	@scripts/need promtool prometheus
+	@scripts/need systemd-analyze systemd
+	@scripts/need openssl openssl
+	@scripts/need curl curl
 
 # Each in a folder of its own and off PATH, so that `make test` keeps the system's server.
 .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server:

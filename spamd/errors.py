@@ -19,6 +19,10 @@ class UnavailableError(SpamdError):
     exit_code = 69
 
 
+class BusyError(UnavailableError):
+    """Redis works, but this one model cannot take or confirm a label just now."""
+
+
 class ModelError(SpamdError):
     """A stored model that this process must not use as it is."""
 

@@ -78,16 +78,18 @@ def test_one_users_data_is_exported_and_erased(server, taught, listening, cli):
         server.ask(FEEDBACK, id=who, label="spam", recipient=who)
         server.ask(FEEDBACK, text="private too", label="eggs", recipient=who)
         daemon.http.post("/v1/classify", json={"text": "private", "recipient": who})
+    assert "Send the text" in server.ask(FEEDBACK, id="ann b", label="spam", recipient="bob")["error"]
+    server.ask(MESSAGES, text="private", recipient="ann b", model="typo")
     scores = [taught.classify(Message("private words", recipient=who)).score for who in ("ann b", "bob", None)]
     own, whole = (cli("export", "-", *options).stdout_bytes for options in (["--recipient", "ann b"], []))
     assert [each["text"] for each in map(json.loads, own.splitlines()) if "text" in each] == ["private words of ann b"]
     assert "private words of ann b" in cli("examples", "--recipient", "ann b").output
     erased = json.loads(cli("erase", "ann b", "--yes", "--json").output)
-    assert (erased["examples"], erased["entries"]) == (1, 5)
+    assert (erased["examples"], erased["entries"]) == (1, 7)
     assert {
         each["recipient"] for stream in (MESSAGES, FEEDBACK, "spamd:scored") for each in server.entries(stream)
     } == {"bob"}
-    assert (server.client.xlen(REJECTS), [key for key in layers(server) if b"ann" in key]) == (1, [])
+    assert (server.client.xlen(REJECTS), [key for key in layers(server) if b"ann" in key]) == (2, [])
 
     def now():
         return [taught.classify(Message("private words", recipient=who)).score for who in ("ann b", "bob", None)]

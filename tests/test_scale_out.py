@@ -58,9 +58,19 @@ def test_partitions_change_only_with_drained_streams(server, taught, start, tmp_
         start("partitions = 2").stop()
         assert client.learn(Message(id="old"), "spam") == "learned"  # by the daemon that never had the setting
     assert server.client.xlen(f"{base('old', 2)}:feedback") == 1
+    server.client.delete("spamd:layout")
+    wait_for(lambda: server.client.exists("spamd:layout"))
     server.client.flushall()
     wait_for(lambda: server.client.exists("spamd:layout", "spamd:{1}:messages") == 2)
     assert not follower.logged("a worker died")
+
+
+def test_an_id_means_its_newest_message_across_layouts(server, start, spam_filter):
+    identity = next(str(n) for n in range(99) if base(str(n), 2) != base(str(n), 4))
+    for partitions, text in ((2, "older"), (4, "newer"), (2, None)):
+        with start(f"partitions = {partitions}"), spamd.Client(server.url) as client:
+            client.classify(Message(text, id=identity)) if text else client.learn(Message(id=identity), "spam")
+    assert {"older", "newer"} & server.counts()["counts:spam"].keys() == {"newer"}
 
 
 def test_an_entry_id_that_two_partitions_have_labels_only_its_own(server, start, spam_filter):
@@ -75,7 +85,7 @@ def test_an_entry_id_that_two_partitions_have_labels_only_its_own(server, start,
 
 
 def test_one_partition_on_a_cluster_has_its_tag(cluster, start):
-    start(url=cluster.url)
+    start(url=cluster.url.replace("//", f"//127.0.0.1:{free_port()},"))  # the first node named is down
     cluster.client.xadd("spamd:{0}:messages", {"text": "hello", "reply": "r"})
     assert cluster.client.xread({"spamd:{0}:reply:r": 0}, block=4000)[0][1][0][1][b"label"] == b"normal"
 
@@ -123,7 +133,8 @@ def test_a_filter_follows_its_model_to_another_shard(cluster):
         assert own.classify("free prize") == other.classify("free prize") != before
 
 
-def test_a_failover_that_loses_writes_leaves_copies_equal_to_the_new_primary(tmp_path, start):
+def test_a_failover_that_loses_writes_leaves_copies_equal_to_the_new_primary(tmp_path, start, monkeypatch):
+    monkeypatch.setattr("spamd.api.filter._PATIENCE_SECONDS", 0)
     key, chain = certificate(tmp_path)
     tls = f"tls-port {(port := free_port())}\ntls-cert-file {chain}\ntls-key-file {key}\ntls-auth-clients no"
     with Sentinel(tmp_path, sentinel_config=tls) as sentinel:
@@ -140,6 +151,7 @@ def test_a_failover_that_loses_writes_leaves_copies_equal_to_the_new_primary(tmp
             sentinel.primary.add(FEEDBACK, text="unconfirmed", label="spam")
             wait_for(lambda: any("wait_for_replicas" in each["cause"] for each in daemon.logged("waiting")))
             assert not sentinel.primary.finished(FEEDBACK)
+            assert client.classify("scoring goes on").model == "default"
             with (
                 pytest.raises(spamd.UnavailableError, match="0 replicas"),
                 spamd.Filter(Settings(url, wait_for_replicas=1)) as careful,

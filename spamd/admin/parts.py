@@ -30,6 +30,6 @@ def erase_layer(database: Database, model: str, recipient: bytes) -> int:
     """Gives how many examples it had."""
     with Hold(database.model(model, recipient), database.model(model).state().settings.labels) as hold:
         # Unlisted while nothing can be learnt, so that a label that comes right after lists it again.
-        database.list_recipient(model, recipient, listed=False)
+        database.unlist_recipient(model, recipient)
         hold.erase()
     return sum(hold.state.examples.values())

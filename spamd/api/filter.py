@@ -8,13 +8,12 @@ from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.core import Engine, store_settings
 from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
-from spamd.errors import InputError
+from spamd.errors import BusyError, InputError
 from spamd.features.document import Document, Message, id_bytes, read
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.models import LockedError
 
-_PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model
+_PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 
 
 class Filter(Interface):
@@ -76,7 +75,7 @@ class Filter(Interface):
             try:
                 with self._lock:
                     return self._engine.learn(self.model, lessons)
-            except LockedError:
+            except BusyError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)

@@ -153,12 +153,11 @@ def erase(settings: "Settings", recipient: str, models: tuple[str, ...], yes: bo
 
     if not (name := os.fsencode(recipient)):
         raise click.UsageError("RECIPIENT is empty.")
-    database, examples, entries = Database(settings), 0, 0
+    database = Database(settings)
     chosen = known_models(database, models)
     confirm(f"Erase the labels and messages of {recipient!r} on {server_of(settings)}?", yes)
-    for model in chosen:
-        examples += erase_layer(database, model, name)
-        entries += sum(streams.erase(model, name) for streams in database.layout.all)
+    examples = sum(erase_layer(database, model, name) for model in chosen)
+    entries = sum(streams.erase(model, name) for model in models or [""] for streams in database.layout.all)
     if as_json:
         print_json({"examples": examples, "entries": entries, "redis": server_of(settings)})
     else:

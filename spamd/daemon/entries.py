@@ -13,7 +13,7 @@ from spamd.engine.isolating import as_input_error, isolating
 from spamd.engine.lessons import Lesson
 from spamd.engine.publishing import Job
 from spamd.engine.receipts import Source
-from spamd.errors import InputError, ModelError
+from spamd.errors import BusyError, InputError, ModelError, SpamdError
 from spamd.features.document import checked_id, read, too_large
 from spamd.limits import ID_BYTES
 from spamd.logs import log
@@ -40,13 +40,14 @@ class Handler:
     def __init__(self, engine: Engine, streams: Streams) -> None:
         self._engine, self._streams = engine, streams
 
-    def messages(self, entries: Sequence[Entry]) -> ModelError | None:
+    def messages(self, entries: Sequence[Entry]) -> SpamdError | None:
         """Gives the reason if some stay pending, because their model cannot be used now."""
-        rejects, held = list[Settlement](), None
+        rejects: list[Settlement] = []
+        held: SpamdError | None = None
         for model, jobs in _parse(entries, _job, rejects).items():
             try:
                 isolating(partial(self._classify, model), jobs, partial(_refuse, rejects))
-            except ModelError as error:
+            except (ModelError, BusyError) as error:
                 held = error
         if rejects:
             self._settle(self._streams.keys.messages, rejects)

@@ -13,13 +13,12 @@ from spamd.daemon.entries import Handler
 from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.core import Engine, store_settings
-from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
+from spamd.errors import BusyError, InputError, ModelError, SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.channel import DeniedError, MissingGroupError
 from spamd.store.database import Database
 from spamd.store.inbox import Batch, Inbox
-from spamd.store.models import LockedError
 from spamd.store.streams import Streams
 from spamd.store.topology import TIMEOUT_SECONDS
 
@@ -166,11 +165,13 @@ class Worker:
         if len(entries) == 1:
             self._vitals.in_hand = b"%s %s" % (inbox.stream.encode(), entries[0][0])
         if inbox.is_feedback:
+            began = time.monotonic()
             try:
                 inbox.more |= handler.feedback(entries, self._name)
-            except (ModelError, LockedError) as error:
+            except (ModelError, BusyError) as error:
                 # Feedback is applied in order, so all of it waits. Messages go on.
-                self._paused_until[inbox], inbox.more = time.monotonic() + _PAUSE_SECONDS, True
+                pause = max(_PAUSE_SECONDS, min(len(self._handlers) * (time.monotonic() - began), _SETTLED_SECONDS / 2))
+                self._paused_until[inbox], inbox.more = time.monotonic() + pause, True
                 self._complain(error)
         elif held := handler.messages(entries):
             inbox.after = entries[-1][0]
@@ -183,6 +184,7 @@ class Worker:
             log.error("entries were deleted before they were finished", count=lost, stream=inbox.stream)
 
     def _keep_house(self) -> None:
+        self._database.layout.arrange(None)
         if self._database.layout.partitions is not self._partitions:
             raise UnavailableError("The number of partitions has changed.")
         for inbox in self._handlers:

@@ -1,7 +1,8 @@
 """The engine: the models of one deployment, ready to classify and learn."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import cast
 
 from spamd.engine import scoring
@@ -81,14 +82,13 @@ class Engine:
         find_bodies(self.database.layout, name, by_id, source.streams if source else None)
         for place, lesson in enumerate(lessons):
             places.setdefault(lesson.recipient, []).append(place)
-        outcomes = [""] * len(lessons)
+        outcomes, breaks = [""] * len(lessons), self.database.link.breaks
         for recipient, own in places.items():
             learner = self.learner(name, recipient)
-            if recipient and any(lessons[place].label for place in own):
-                self.database.list_recipient(name, recipient)
-            for place, outcome in zip(own, learner.learn([lessons[place] for place in own], source), strict=True):
-                outcomes[place] = outcome
-            self.database.await_replicas(learner.model.store)
+            with self._listing(name, recipient):
+                for place, outcome in zip(own, learner.learn([lessons[place] for place in own], source), strict=True):
+                    outcomes[place] = outcome
+        self.database.await_replicas([self.database.model(name, recipient) for recipient in places], breaks)
         for lesson, outcome in zip(lessons, outcomes, strict=True):
             # A body that was refused left no receipt. In a repeated batch, refuse it for the same cause.
             if outcome == OUT_OF_ORDER and (body := lesson.retained[1] if lesson.retained else lesson.body):
@@ -101,6 +101,15 @@ class Engine:
         if lesson.retained is None:
             raise InputError("No retained message has this id. Send the text, mail or features.")
         return lesson.retained[1]
+
+    @contextlib.contextmanager
+    def _listing(self, name: str, recipient: bytes) -> Iterator[None]:
+        """Before, in case this process dies; and after, in case an erase came between."""
+        if recipient:
+            self.database.list_recipient(name, recipient)
+        yield
+        if recipient:
+            self.database.list_recipient(name, recipient)
 
 
 def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:

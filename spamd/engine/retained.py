@@ -4,12 +4,13 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from urllib.parse import unquote_to_bytes
 
 from spamd.engine.fields import retained_body
 from spamd.engine.lessons import Lesson
 from spamd.errors import InputError
 from spamd.store.layout import Layout
-from spamd.store.streams import Streams
+from spamd.store.streams import Retained, Streams
 
 _ENTRY_ID = re.compile(rb"\d+-\d+")
 
@@ -18,27 +19,34 @@ def find_bodies(layout: Layout, model: str, lessons: Sequence[Lesson], came_by: 
     """Set ``retained``. A message is in its id's partition, unless the layout changed or its producer chose another."""
     if not lessons:
         return
-    homes = [(came_by, range(len(lessons)))] if came_by else layout.by_partition([each.id for each in lessons])
-    home_of = {place: streams.keys.messages for streams, places in homes for place in places}
-    matches = Counter[int]()
+    ids, matches, searched = [each.id for each in lessons], Counter[int](), set[tuple[str, int]]()
 
     def search(streams: Streams, places: Sequence[int]) -> None:
-        wanted = [(lessons[place].id, lessons[place].sent) for place in places]
-        for index, found in streams.find(model, wanted) if wanted else ():
+        places = [place for place in places if (streams.keys.messages, place) not in searched]
+        searched.update((streams.keys.messages, place) for place in places)
+        for index, found in streams.find(model, [(ids[n], lessons[n].sent) for n in places]) if places else ():
             lesson = lessons[places[index]]
             matches[places[index]] += not found.fields.get(b"id")
-            if found.time >= (lesson.retained or (0,))[0]:
-                with contextlib.suppress(InputError):  # a rejected message has no body to learn
+            with contextlib.suppress(InputError):  # a rejected message has no body to learn
+                if found.time >= (lesson.retained or (0,))[0] and _may_see(lesson, found):
                     lesson.retained = found.time, retained_body(found)
 
-    for streams, places in homes:
+    for streams, places in [(came_by, range(len(ids)))] if came_by else layout.by_partition(ids):
         search(streams, places)
     if len(layout.all) > 1:
         # An entry id says nothing of its partition, and two partitions may both have it.
-        open_ended = [
-            n for n, each in enumerate(lessons) if not each.retained or (not came_by and _ENTRY_ID.fullmatch(each.id))
-        ]
+        nameless = [bool(_ENTRY_ID.fullmatch(each)) for each in ids]
+        for streams, places in layout.by_earlier_partition(ids):
+            search(streams, [place for place in places if not nameless[place]])
+        anywhere = [n for n, each in enumerate(lessons) if not each.retained or (nameless[n] and not came_by)]
         for streams in layout.all:
-            search(streams, [place for place in open_ended if home_of[place] != streams.keys.messages])
+            search(streams, anywhere)
         for place in [place for place, count in matches.items() if count > 1]:
             lessons[place].retained = None
+
+
+def _may_see(lesson: Lesson, found: Retained) -> bool:
+    """One person's message must not get into another's layer. Whoever names it by its content has it already."""
+    owner = found.fields.get(b"recipient", b"")
+    owner = unquote_to_bytes(owner) if found.by_listener else owner
+    return not owner or lesson.recipient in (b"", owner) or lesson.id == retained_body(found).content.encode()

@@ -22,47 +22,57 @@ STYLED = 1 << 27
 LATIN = 1 << 28
 LATIN_LIKE = 1 << 29  # of a script whose letters pass for Latin ones
 COMPOSITE = 1 << 30  # cannot be folded one code point at a time
-KNOWN = 1 << 31
+SYNTAX = 1 << 31  # ASCII punctuation, which says nothing in a header
 
 TABLE = np.zeros(0x110000, np.uint32)
+"""0 for a code point that has not been met."""
+TWINS = np.zeros(0x110000, np.uint32)
+"""For a Latin letter, the Cyrillic one that it passes for; for a Latin-like one, the Latin one."""
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "IDEOGRAPHIC")
 _LATIN_LIKE = ("CYRILLIC", "GREEK", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU", "CANADIAN")
 _BLANK = re.compile("VARIATION SELECTOR|HANGUL .*FILLER|GRAPHEME JOINER|KHMER VOWEL INHERENT|ARABIC TATWEEL")
 _STYLED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER) (\w)$")
+# The letters that spammers swap. In italics, и looks like u.
+_CYRILLIC_TWINS = dict(zip("aeopcyxkuABEKMHOPCTYX", "аеорсухкиАВЕКМНОРСТУХ", strict=True))
 _LIGATURE = 4  # a few characters stand for whole phrases, which would swell a batch
 _PHONETIC = range(0x250, 0x2B0)
 
 
 def fill(codes: NDArray[np.uint32]) -> None:
     for code in set(codes[TABLE.take(codes) == 0].tolist()):
-        TABLE[code] = describe(chr(code))
+        entry, plain = describe(chr(code)), unstyled(chr(code))
+        if twin := latin_twin(plain) if entry & LATIN_LIKE else _CYRILLIC_TWINS.get(plain):
+            TWINS[code] = ord(twin)
+        TABLE[code] = entry
+        if twin:
+            fill(TWINS[code : code + 1])
 
 
 def describe(char: str) -> int:
     """The table's entry for one character."""
     category, name = unicode.category(char), unicode.name(char, "")
     if category[0] == "Z" or char in "\t\n\v\f\r\x1c\x1d\x1e\x1f\x85\u2800":
-        return KNOWN | ord(" ")
+        return ord(" ")
     if is_blank(char):
-        return KNOWN | INVISIBLE
+        return INVISIBLE
     if category == "Cs":
-        return KNOWN | SINGLE | 0xFFFD
+        return SINGLE | 0xFFFD
     plain = unstyled(char)
     if len(plain) > 1:
-        return KNOWN | SINGLE | COMPOSITE | ord(char)
+        return SINGLE | COMPOSITE | ord(char)
     if plain != char:
         return describe(plain) | (STYLED if plain.isascii() and plain.isalnum() else 0)
     if category[0] == "M":
-        return KNOWN | MARK | COMPOSITE | ord(char)
+        return MARK | COMPOSITE | ord(char)
     if category == "Nd":
-        return KNOWN | WORD | DIGIT | ord(str(unicode.decimal(char)))
+        return WORD | DIGIT | ord(str(unicode.decimal(char)))
     if name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):
-        return KNOWN | SINGLE | COMPOSITE | ord(char)
+        return SINGLE | COMPOSITE | ord(char)
     if category[0] != "L" or name.startswith(_UNSPACED):
-        return KNOWN | SINGLE | ord(char)
+        return SINGLE | SYNTAX * char.isascii() | ord(char)
     script = LATIN if name.startswith("LATIN") else LATIN_LIKE if name.startswith(_LATIN_LIKE) else 0
-    return KNOWN | WORD | script | (UPPER if category == "Lu" else 0) | ord(_lower(char, name))
+    return WORD | script | (UPPER if category == "Lu" else 0) | ord(_lower(char, name))
 
 
 def is_blank(char: str) -> bool:

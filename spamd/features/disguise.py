@@ -1,139 +1,80 @@
-"""Undo the disguises that span several characters: stacked marks, look-alikes, spaced letters.
+"""Undo the disguises that span several letters: spacing, and look-alikes from another script.
 
 The tokenizer calls this only for the few texts in which it sees a sign of one.
 """
 
-import re
-from collections.abc import Callable
-from functools import cache
+import numpy as np
 
-import unicodedata2 as unicode
-
+from spamd.compiled import compiled
 from spamd.features import alphabet
-
-SPACED_RUN = 4
-"""This many letters in a row, each standing alone, are a spaced word."""
-SEPARATORS = " .-_*|~·•\xa0"
+from spamd.features.alphabet import DIGIT, LATIN, LATIN_LIKE, MARK, WORD
+from spamd.features.spans import Codes
 
 KINDS = ("invisible", "styled", "marks", "look-alike", "spaced")
 INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED = (1 << bit for bit in range(len(KINDS)))
+LETTER = LATIN | LATIN_LIKE
 
-_REMEMBERED = 20_000
-_CYRILLIC = "аеорсухкАВЕКМНОРСТУХ"  # the letters that Latin ones are swapped in for
-_DECORATION = re.compile("[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]")
-_MARK_PILE = re.compile("m{9,}")
-_LETTERS = re.compile("[lLfF][lLfFdm]*")
-_MIXED = re.compile("[lL][dm]*[fF]|[fF][dm]*[lL]")
-_SPACED = re.compile("(?<![lLfFwdm])[lLfFd](?:s[lLfFd])+(?![lLfFwdm])")
+_SPACED_RUN = 4  # this many letters in a row, each standing alone, are a spaced word
+_SEPARATORS = tuple(map(ord, " .-_*|~·•\xa0"))
+_UNSEEN = alphabet.INVISIBLE
 
 
-class _PerCharacter(dict[int, str]):
-    """A table for ``str.translate`` that fills itself."""
-
-    def __init__(self, rule: Callable[[str], str]) -> None:
-        self._rule = rule
-
-    def __missing__(self, code: int) -> str:
-        if len(self) >= _REMEMBERED:
-            self.clear()
-        self[code] = found = self._rule(chr(code))
-        return found
-
-
-@cache
-def _cyrillic_twins() -> dict[str, str]:
-    return {alphabet.latin_twin(letter): letter for letter in _CYRILLIC} | {"u": "и"}  # as it is in italics
-
-
-def _plain(char: str) -> str:
-    return "" if alphabet.describe(char) & alphabet.INVISIBLE else alphabet.unstyled(char)
-
-
-def _role(char: str) -> str:
-    """One letter for each kind of character, so that patterns need no Unicode data of their own.
-
-    ``l`` is Latin and ``f`` Latin-like; in capitals, they have no twin in the other script.
-    """
-    entry = alphabet.describe(char)
-    if entry & alphabet.LATIN:
-        return "l" if char in _cyrillic_twins() else "L"
-    if entry & alphabet.LATIN_LIKE:
-        return "f" if alphabet.latin_twin(char) else "F"
-    for flag, role in ((alphabet.DIGIT, "d"), (alphabet.WORD, "w"), (alphabet.MARK, "m")):
-        if entry & flag:
-            return role
-    return "s" if char in SEPARATORS else "-"
-
-
-_PLAIN, _ROLES = _PerCharacter(_plain), _PerCharacter(_role)
-_TO_LATIN = _PerCharacter(lambda char: alphabet.latin_twin(char) if _role(char) == "f" else char)
-_TO_CYRILLIC = _PerCharacter(lambda char: _cyrillic_twins().get(char, char))
-
-
-def unmask(text: str) -> tuple[str, int]:
+@compiled
+def unmask(source: Codes, table: Codes, twins: Codes) -> tuple[Codes, int]:
     """The text as a reader takes it, and the disguises found, as bits."""
-    found = 0
-    text = text.translate(_PLAIN)
-    for bit, undo in ((MARKS, _unmark), (SPACED, _join_spaced), (LOOK_ALIKE, _unmix)):
-        text, disguised = undo(text)
-        found |= bit * disguised
-    return text, found
+    text, size = np.empty(len(source), np.uint32), 0
+    for code in source:
+        text[size], size = code, size + (table[code] & _UNSEEN == 0)
+    joined, is_spaced = _join_spaced(text[:size], table)
+    text = joined if is_spaced else text[:size]
+    return text, SPACED * is_spaced | LOOK_ALIKE * _unmix(text, table, twins)
 
 
-def _unmark(text: str) -> tuple[str, bool]:
-    if not _DECORATION.search(composed := _compose(text)):
-        return composed, False
-    return " ".join([_unmark_word(word) for word in text.split(" ")]), True
+@compiled
+def _join_spaced(text: Codes, table: Codes) -> tuple[Codes, bool]:
+    """Join every run of lone letters, however short, and say whether one was long enough to be a disguise."""
+
+    def is_alone(at: int) -> bool:
+        before, after = table[text[at - 1]] if at else 0, table[text[at + 1]] if at + 1 < len(text) else 0
+        return bool(table[text[at]] & (LETTER | DIGIT)) and not (before | after) & (WORD | MARK)
+
+    joined, size, at, found = np.empty(len(text), np.uint32), 0, 0, False
+    while at < len(text):
+        joined[size], size, first = text[at], size + 1, at
+        if is_alone(at):
+            letters = int(table[text[at]] & LETTER > 0)
+            while at + 2 < len(text) and text[at + 1] in _SEPARATORS and is_alone(at + 2):
+                # In "f.r.e.e c.a.s.h" the first separator is within a word, and any other between words.
+                joined[size], size = text[at + 1], size + (text[at + 1] != text[first + 1])
+                at += 2
+                joined[size], size, letters = text[at], size + 1, letters + (table[text[at]] & LETTER > 0)
+            found |= letters >= _SPACED_RUN
+        at += 1
+    return joined[:size], found
 
 
-def _unmark_word(word: str) -> str:
-    """Marks that compose are spelling. Where some do not, all of them are decoration."""
-    composed = _compose(word)
-    if not _DECORATION.search(composed):
-        return composed
-    if composed == word:  # some of the decoration may already be part of a Latin letter
-        word = "".join([unicode.normalize("NFD", c) if _ROLES[ord(c)] in "lL" else c for c in word])
-    return _compose(_DECORATION.sub("", word))
-
-
-def _compose(text: str) -> str:
-    # Composing sorts each run of marks in quadratic time, and no script needs a long one.
-    text = _rewrite(text, text.translate(_ROLES), _MARK_PILE, lambda pile, _: pile[:8])
-    return str(unicode.normalize("NFC", text))
-
-
-def _join_spaced(text: str) -> tuple[str, bool]:
-    roles = text.translate(_ROLES)
-    if all(len(run) - run.count("s") - run.count("d") < SPACED_RUN for run in _SPACED.findall(roles)):
-        return text, False
-    return _rewrite(text, roles, _SPACED, _join_run), True
-
-
-def _join_run(run: str, _: str) -> str:
-    # In "f.r.e.e c.a.s.h" the first separator is within a word, and any other between words.
-    return run.replace(run[1], "")
-
-
-def _unmix(text: str) -> tuple[str, bool]:
-    roles = text.translate(_ROLES)
-    if not _MIXED.search(roles):
-        return text, False
-    mostly_latin = roles.count("L") >= roles.count("F")
-    return _rewrite(text, roles, _LETTERS, lambda word, kinds: _unmix_word(word, kinds, mostly_latin)), True
-
-
-def _unmix_word(word: str, roles: str, mostly_latin: bool) -> str:
-    latin, other = roles.count("L"), roles.count("F")
-    if latin > other or (latin == other and mostly_latin):
-        return word.translate(_TO_LATIN)
-    return word.translate(_TO_CYRILLIC) if other or "f" in roles else word
-
-
-def _rewrite(text: str, roles: str, pattern: re.Pattern[str], replace: Callable[[str, str], str]) -> str:
-    """Replace the pieces of ``text`` whose roles match ``pattern``."""
-    pieces, position = [], 0
-    for match in pattern.finditer(roles):
-        start, end = match.span()
-        pieces += [text[position:start], replace(text[start:end], match[0])]
-        position = end
-    return "".join([*pieces, text[position:]])
+@compiled
+def _unmix(text: Codes, table: Codes, twins: Codes) -> bool:
+    """If a word mixes scripts, move each word to one. Letters without a twin show which is meant."""
+    scripts = leaning = 0
+    found = False
+    for code in text:
+        entry = table[code]
+        scripts = scripts | entry & LETTER if entry & (LETTER | DIGIT | MARK) else 0
+        found |= scripts == LETTER
+        leaning += 0 if twins[code] else int(entry & LATIN > 0) - int(entry & LATIN_LIKE > 0)
+    start = 0
+    while found and start < len(text):
+        end, own, scripts = start, 0, 0
+        for end in range(start, len(text) + 1):
+            entry = table[text[end]] if end < len(text) else 0
+            if not entry & (LETTER | DIGIT | MARK):
+                break
+            own += 0 if twins[text[end]] else int(entry & LATIN > 0) - int(entry & LATIN_LIKE > 0)
+            scripts |= entry
+        foreign = LATIN_LIKE if own > 0 or (own == 0 and leaning >= 0) else LATIN
+        for at in range(start, end if scripts & LATIN_LIKE else start):
+            if table[text[at]] & foreign and twins[text[at]]:
+                text[at] = twins[text[at]]
+        start = end + 1
+    return found

@@ -1,35 +1,30 @@
 """What a reader sees of an HTML body, and where it links.
 
 No tree is built: tree builders take quadratic time on nested or misnested tags, and senders choose
-the tags. Every pattern here consumes what it matches, so time is linear at any depth.
+the tags. One pass lists the tags, and another joins the text between them.
 """
 
 import re
 from html import unescape
 from typing import NamedTuple
 
-_INSIDE_TAG = r"""(?:[^>=]++|=\s*+(?:"[^"]{0,2000}+"|'[^']{0,2000}+')?)*+>?"""
-_UNSEEN = re.compile(
-    r"<(?:!--(?:-?>|.*?(?:--!?>|\Z))|(script|style|title)(?=[\s/>]).*?(?:</\1[^>]*+>?|\Z))", re.I | re.S
-)
-_BLOCK_TAG = re.compile(
-    r"</?(?:p|br|div|t[dhr]|table|li|[uod]l|d[dt]|h[1-6r]|img|center|blockquote|pre|option|section)\b" + _INSIDE_TAG,
-    re.I,
-)
-_OTHER_TAG = re.compile(r"<[a-zA-Z/!?]" + _INSIDE_TAG)
-_UNSEEN_OR_TAG = re.compile(f"{_UNSEEN.pattern}|<([a-z]{_INSIDE_TAG})", re.I | re.S)
-_BRACKET_IN_VALUE = re.compile(r"""=\s*+(?:"[^"<]*+|'[^'<]*+)<""")
-_NAMED_TAG = re.compile(r"<(/?)([a-zA-Z][\w:]*+)(" + _INSIDE_TAG + ")")
-_LINK = re.compile(r"""=\s*+["']?((?i:https?:|mailto:)[^\s"'<>]{1,120})""")
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.compiled import compiled
+from spamd.features.spans import Codes, code_points
+from spamd.features.tags import BLOCK, CLOSING, END, FLAGS, LINK, MAY_HIDE, NAME, PADDING, SIZES, START, VOID, Tags, tags_of
+
+_LINK = re.compile(r"""(?i:https?:|mailto:)[^\s"'<>]{1,120}""")
 _HIDING = re.compile(
-    r"""display\s*+:\s*+none|visibility\s*+:\s*+hidden|\shidden(?=[\s>]|=["']?(?:hidden|["']))"""
-    r"""|opacity\s*+:\s*+0(?![.\d]*[1-9])|font-size\s*+:\s*+(?:0(?![.\d]*[1-9])|[01](?:\.\d++)?p[xt])"""
+    r"display\s*+:\s*+none|visibility\s*+:\s*+hidden|opacity\s*+:\s*+0(?![.\d]*[1-9])"
+    r"|font-size\s*+:\s*+(?:0(?![.\d]*[1-9])|[01](?:\.\d++)?p[xt])"
 )
 _ATTRIBUTE = re.compile(r"""([^\s=/>]++)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>]*+))?""")
-_FONT_SIZE = "font-size"
-_HINTS = ("none", "hidden", "opacity", _FONT_SIZE)
-_VOID = frozenset({"img", "br", "hr", "input", "meta", "link", "area", "col", "wbr", "base"})
 _LONG_REFERENCE = re.compile(r"&#0*([0-9]{1,8})[0-9]*+")
+_MOST_LINKS = 100
+_SPACE, _NO_BREAK_SPACE = ord(" "), 0xA0
+_NBSP = tuple(map(ord, "&nbsp;"))
 
 
 class Page(NamedTuple):
@@ -39,51 +34,69 @@ class Page(NamedTuple):
 
 
 def read_html(html: str) -> Page:
-    html, hidden = _split_hidden(_without_unseen(html))
-    return Page(_text(html), _text(hidden), list(dict.fromkeys(_LINK.findall(html))))
+    padded = code_points(html + PADDING)
+    (tags, any_flags), codes = tags_of(padded), padded[: len(html)]
+    hidden = np.zeros(len(tags) + 1, np.bool_)  # for the text before each tag, and after the last
+    hides = bool(any_flags & MAY_HIDE) and _find_hidden(html, tags, hidden)
+    starts = tags[(tags[:, LINK] > 0) & ~hidden[1:], LINK][:_MOST_LINKS].tolist()
+    links = dict.fromkeys([found[0] for start in starts if (found := _LINK.match(html, start))])
+    return Page(_text(codes, tags, ~hidden), _text(codes, tags, hidden) if hides else "", list(links))
 
 
-def _without_unseen(html: str) -> str:
-    """Without comments, scripts and styles. One that seems to open within an attribute's value does not."""
-    seen, removed = _UNSEEN.subn("", html)
-    if not removed or not _BRACKET_IN_VALUE.search(html):
-        return seen
-    return _UNSEEN_OR_TAG.sub(lambda found: "<" + found[2].replace("<", " ") if found[2] else "", html)
+def _text(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> str:
+    text = _between(codes, tags, wanted).tobytes().decode("utf-32-le", "surrogatepass")
+    return unescape(_LONG_REFERENCE.sub(r"&#\1", text) if "&#" in text else text).strip()
 
 
-def _text(html: str) -> str:
-    text = _OTHER_TAG.sub("", _BLOCK_TAG.sub(" ", html)).replace("&nbsp;", " ")
-    return " ".join(unescape(_LONG_REFERENCE.sub(r"&#\1", text)).split())
-
-
-def _hiding(attributes: str) -> str:
+def _hiding(tag: str) -> str:
     """What hides an element, if anything. Words in other attributes or properties, or overridden, do not."""
-    if not _HIDING.search(attributes):
-        return ""
-    values = dict(reversed(_ATTRIBUTE.findall(attributes)))
+    values = dict(reversed(_ATTRIBUTE.findall(tag.lower())[1:]))
     declarations = values.get("style", "").strip("\"'").split(";")
     in_force = {each.partition(":")[0].strip(): each.strip() for each in declarations}
     return next(filter(_HIDING.match, in_force.values()), "hidden" * ("hidden" in values))
 
 
-def _split_hidden(html: str) -> tuple[str, str]:
-    """The markup outside, and inside, the elements that an attribute hides."""
-    lowered = html.lower()
-    if not any(hint in lowered for hint in _HINTS) or not _HIDING.search(lowered):
-        return html, ""
-    shown, hidden = [], []
-    hider, depth, position, by_size = "", 0, 0, False
-    for tag in _NAMED_TAG.finditer(html):
-        closing, name, attributes = tag[1], tag[2].lower(), tag[3].lower()
-        if depth:
-            depth += (name == hider) * (-1 if closing else 1)
-            if by_size and _FONT_SIZE in attributes and not _HIDING.search(attributes):
-                depth = 0  # layouts set a size of 0 on a cell, and a real one on the text in it
-            if not depth:
-                hidden.append(html[position : tag.start()])
-                position = tag.start()
-        elif not closing and name not in _VOID and (how := _hiding(attributes)):
-            shown.append(html[position : tag.start()])
-            hider, depth, position, by_size = name, 1, tag.end(), how.startswith(_FONT_SIZE)
-    # An element that is never closed hides nothing here, since mail readers differ on where it ends.
-    return "".join([*shown, html[position:]]), " ".join(hidden)
+def _find_hidden(html: str, tags: Tags, hidden: NDArray[np.bool_]) -> bool:
+    """Mark the text inside elements that an attribute hides."""
+    reached = -1
+    for first in np.flatnonzero(tags[:, FLAGS] & (MAY_HIDE | CLOSING | VOID) == MAY_HIDE).tolist():
+        if first >= reached and (how := _hiding(html[tags[first, START] : tags[first, END]])):
+            # An element that is never closed hides nothing here, since mail readers differ on where it ends.
+            if (reached := _closing(tags, first, how.startswith("font-size"))) == len(tags):
+                break
+            hidden[first + 1 : reached + 1] = True
+    return bool(hidden.any())
+
+
+@compiled
+def _closing(tags: Tags, first: int, by_size: bool) -> int:
+    depth = 1
+    for tag in range(first + 1, len(tags)):
+        depth += (tags[tag, NAME] == tags[first, NAME]) * (-1 if tags[tag, FLAGS] & CLOSING else 1)
+        # Layouts set a size of 0 on a cell, and a real one on the text in it.
+        if not depth or (by_size and tags[tag, FLAGS] & (SIZES | MAY_HIDE) == SIZES):
+            return tag
+    return len(tags)
+
+
+@compiled
+def _between(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> Codes:
+    """The wanted text between the tags, with single spaces."""
+    text, size, at, spaced = np.empty(len(codes) + 1, np.uint32), 0, 0, True
+    for gap in range(len(tags) + 1):
+        stop = int(tags[gap, START]) if gap < len(tags) else len(codes)
+        while wanted[gap] and at < stop:
+            code, at = int(codes[np.uint32(at)]), at + 1
+            if code == _NBSP[0] and at + 5 <= stop:
+                matched = 1
+                while matched < 6 and codes[at + matched - 1] == _NBSP[matched]:
+                    matched += 1
+                code, at = (_SPACE, at + 5) if matched == 6 else (code, at)
+            blank = (code == _SPACE) | (9 <= code <= 13) | (code == _NO_BREAK_SPACE)
+            text[np.uint32(size)] = _SPACE if blank else code
+            size, spaced = size + 1 - (blank & spaced), blank
+        if gap < len(tags):
+            at = int(tags[gap, END])
+            if tags[gap, FLAGS] & BLOCK and wanted[gap] and not spaced:
+                text[size], size, spaced = _SPACE, size + 1, True
+    return text[:size]

@@ -1,7 +1,7 @@
 """Features as spans of one array of code points, and the keys that stand for their names.
 
-A feature's name is its family's prefix and then its span. Its key is a hash of that name. Keys
-never leave the process and are seeded at random, so a sender cannot craft names that collide.
+A feature's name is its family's prefix and then its span. Its key is a polynomial hash of that
+name. Keys never leave the process and their base is random, so a sender cannot craft names that collide.
 """
 
 import secrets
@@ -21,8 +21,10 @@ Indices = NDArray[np.int32]
 START, END, FAMILY, PLACE = range(4)
 """The columns of a span. Its place is its token's number in the body, or -1."""
 
+_LONGEST = 256
+_POWERS = np.array([1, *[secrets.randbits(61) << 3 | 5] * _LONGEST], np.uint64).cumprod()
 _SEED = np.uint64(secrets.randbits(64))
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
 
@@ -34,7 +36,7 @@ class Families:
         self.plain = np.array([plain for _, plain in kinds])
         self.codes = code_points("".join(prefixes))
         self.bounds = np.cumsum([0, *map(len, prefixes)], dtype=np.int32)
-        self.seeds = keys_of(prefixes)
+        self.seeds = _line_sums(prefixes)
 
 
 class Features(NamedTuple):
@@ -56,16 +58,21 @@ class Features(NamedTuple):
 
 
 def code_points(text: str) -> Codes:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
 
 
 def keys_of(names: Sequence[str]) -> Keys:
-    return _hash_lines(code_points("\n".join([*names, ""])), len(names), _SEED)
+    sums = _line_sums(names)
+    return (sums ^ sums >> np.uint64(32)) * _SPREAD
+
+
+def _line_sums(names: Sequence[str]) -> Keys:
+    return _sum_lines(code_points("\n".join([*names, ""])), len(names), _SEED, _POWERS[1])
 
 
 def from_names(names: Sequence[Sequence[str]], families: Families) -> Features:
-    """Features of the first family, from each message's list of names. No name holds a line break."""
-    codes = code_points("\n".join([*chain.from_iterable(names), ""])).copy()
+    """Features of the first family, from each message's list of names. They are bounded, with no line break."""
+    codes = code_points("\n".join([*chain.from_iterable(names), ""]))
     ends = np.flatnonzero(codes == _NEWLINE)
     spans = np.zeros((len(ends), 4), np.int32)
     spans[1:, START], spans[:, END], spans[:, PLACE] = ends[:-1] + 1, ends, -1
@@ -74,55 +81,51 @@ def from_names(names: Sequence[Sequence[str]], families: Families) -> Features:
 
 def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families) -> Features:
     """Keep the first span of each name in each message. Takes over ``spans`` and ``offsets``."""
-    keys = _keep_distinct(codes, spans, offsets, families.seeds)
+    keys = _keep_distinct(codes, spans, offsets, families.seeds, _POWERS)
     return Features(offsets, keys, spans[: len(keys)], codes, families)
 
 
 @compiled
-def _extend(key: np.uint64, code: np.uint32) -> np.uint64:
-    key = (key ^ np.uint64(code)) * _MULTIPLIER
-    return key ^ (key >> np.uint64(32))
-
-
-@compiled
-def _hash_lines(codes: Codes, count: int, seed: np.uint64) -> Keys:
-    keys = np.empty(count, np.uint64)
-    key, line = seed, 0
+def _sum_lines(codes: Codes, count: int, seed: np.uint64, base: np.uint64) -> Keys:
+    sums = np.empty(count, np.uint64)
+    total, line = seed, 0
     for code in codes:
         if code != _NEWLINE:
-            key = _extend(key, code)
+            total = total * base + np.uint64(code)
         elif line < count:
-            keys[line], key, line = key, seed, line + 1
-    return keys
+            sums[line], total, line = total, seed, line + 1
+    return sums
 
 
 @compiled
-def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys) -> Keys:
+def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys, powers: Keys) -> Keys:
+    # With the running sums, any span's key takes one multiplication, however long it is.
+    sums, total = np.empty(len(codes) + 1, np.uint64), np.uint64(0)
+    for at in range(len(codes)):
+        sums[at], total = total, total * powers[1] + np.uint64(codes[at])
+    sums[len(codes)] = total
     keys = np.empty(offsets[-1], np.uint64)
     for span in range(len(keys)):
-        key = seeds[spans[span, FAMILY]]
-        for at in range(np.uint32(spans[span, START]), np.uint32(spans[span, END])):
-            key = _extend(key, codes[at])
-        keys[span] = key
-    size = 256
+        start, end = np.uint32(spans[span, START]), np.uint32(spans[span, END])
+        total = (seeds[np.uint32(spans[span, FAMILY])] - sums[start]) * powers[min(end - start, np.uint32(_LONGEST))] + sums[end]
+        keys[span] = (total ^ total >> np.uint64(32)) * _SPREAD
+    bits = 10
     for message in range(len(offsets) - 1):
-        while size < 4 * (offsets[message + 1] - offsets[message]):
-            size *= 2
+        while 1 << bits < 16 * (offsets[message + 1] - offsets[message]):
+            bits += 1
     # A slot is free if it names a feature of an earlier message, so the set is never cleared.
-    seen, mask = np.full(size, -1, np.int32), np.uint64(size - 1)
-    kept = stop = 0
+    seen, shift, mask = np.full(1 << bits, -1, np.int32), np.uint64(64 - bits), np.uint64((1 << bits) - 1)
+    halves, kept, stop = spans.view(np.int64), 0, 0
     for message in range(len(offsets) - 1):
-        first, start, stop = kept, stop, offsets[message + 1]
-        for span in range(start, stop):
-            key = keys[span]
-            slot = key & mask
-            while seen[slot] >= first and keys[seen[slot]] != key:
+        first, begin, stop = kept, stop, offsets[message + 1]
+        for span in range(np.uint32(begin), np.uint32(stop)):
+            key, place = keys[span], np.uint32(kept)
+            slot = key >> shift
+            while (seen[slot] >= first) & (keys[np.uint32(max(seen[slot], 0))] != key):
                 slot = (slot + np.uint64(1)) & mask
-            if seen[slot] < first:
-                seen[slot], keys[kept] = kept, key
-                for column in range(4):
-                    spans[kept, column] = spans[span, column]
-                kept += 1
+            is_new = seen[slot] < first
+            keys[place], halves[place, 0], halves[place, 1] = key, halves[span, 0], halves[span, 1]
+            seen[slot], kept = kept if is_new else seen[slot], kept + is_new
         offsets[message + 1] = kept
     return keys[:kept]
 

@@ -45,7 +45,7 @@ def tokenize(documents: Sequence[Document]) -> Features:
 @compiled
 def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> tuple[Codes, Indices, Indices]:
     """Every feature of every message, repeats included. Shapes and measures are spelled after the tokens."""
-    codes = np.empty(2 * len(tokens) + 2 * _MEASURES * messages, np.uint32)
+    codes = np.empty(2 * len(tokens) + 2 * _MEASURES * messages + 1, np.uint32)
     for at in range(len(tokens)):
         codes[at] = tokens[at]
     spans = np.empty((4 * len(starts) + (2 + _MEASURES + _DISGUISES) * messages, 4), np.int32)
@@ -103,4 +103,4 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
             if disguises >> kind & 1:
                 count = add(count, 0, 0, FIRST_DISGUISE + kind, -1)
         offsets[message + 1] = count
-    return codes, spans, offsets
+    return codes[:size], spans, offsets

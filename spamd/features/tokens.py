@@ -6,20 +6,9 @@ import numpy as np
 
 from spamd.compiled import compiled
 from spamd.features import alphabet, disguise
-from spamd.features.alphabet import (
-    COMPOSITE,
-    DIGIT,
-    FOLDED,
-    INVISIBLE,
-    LATIN,
-    LATIN_LIKE,
-    MARK,
-    SINGLE,
-    STYLED,
-    UPPER,
-    WORD,
-)
-from spamd.features.disguise import SPACED_RUN
+from spamd.features.alphabet import COMPOSITE, DIGIT, FOLDED, INVISIBLE, MARK, SINGLE, STYLED, SYNTAX, UPPER, WORD
+from spamd.features.disguise import LETTER, unmask
+from spamd.features.marks import compose
 from spamd.features.spans import Codes, Indices, code_points
 
 FIRST_TOKEN, CHARACTERS, CAPITALS, DIGITS, DISGUISES = range(5)
@@ -28,8 +17,9 @@ FIRST_TOKEN, CHARACTERS, CAPITALS, DIGITS, DISGUISES = range(5)
 _LONGEST_TOKEN = 40
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 _HIDDEN, _STYLED = disguise.INVISIBLE, disguise.STYLED
-_SUSPECT, _UNKNOWN = 1 << 8, 1 << 9
-_SCRIPTS = LATIN | LATIN_LIKE
+_COMPOSITE, _UNKNOWN = 1 << 8, 1 << 9
+# The last nine characters, two bits each for "part of a word" and "letter": four letters that stand alone.
+_RECENT, _FOUR_ALONE = 2**18 - 1, 0b00_11_00_11_00_11_00_11_00
 
 
 class Tokens(NamedTuple):
@@ -42,73 +32,91 @@ class Tokens(NamedTuple):
 
 def cut(texts: list[str], first_envelope: int, first_verbatim: int) -> Tokens:
     """From ``first_envelope`` on, punctuation is dropped. From ``first_verbatim`` on, each line is a token."""
+    source, lengths, signs, any_signs = _surveyed(texts, first_verbatim)
+    if any_signs & _COMPOSITE:
+        for index in np.flatnonzero(signs & _COMPOSITE).tolist():
+            texts[index], decorated = compose(texts[index])
+            signs[index] |= disguise.MARKS * decorated
+        source, lengths, _, _ = _surveyed(texts, first_verbatim)
+    return Tokens(*_cut(source, lengths, signs, first_envelope, first_verbatim, alphabet.TABLE, alphabet.TWINS))
 
-    def attempt() -> tuple[Tokens, int]:
-        source, lengths = code_points("".join(texts)), np.fromiter(map(len, texts), np.int32, len(texts))
-        while True:
-            codes, starts, tallies, signs = _cut(source, lengths, first_envelope, first_verbatim, alphabet.TABLE)
-            if not signs & _UNKNOWN:
-                return Tokens(codes, starts, tallies), signs
-            alphabet.fill(source)
 
-    tokens, signs = attempt()
-    if signs & _SUSPECT:
-        disguises = tokens.tallies[:, DISGUISES]
-        for index in np.flatnonzero(disguises & _SUSPECT).tolist():
-            texts[index], found = disguise.unmask(texts[index])
-            disguises[index] |= found
-        tokens, _ = attempt()
-        tokens.tallies[:, DISGUISES] = disguises
-    return tokens
+def _surveyed(texts: list[str], count: int) -> tuple[Codes, Indices, Indices, int]:
+    source, lengths = code_points("".join(texts)), np.fromiter(map(len, texts), np.int32, len(texts))
+    signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+    if any_signs & _UNKNOWN:
+        alphabet.fill(source)
+        signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+    return source, lengths, signs, any_signs
+
+
+@compiled
+def _survey(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, int]:
+    """What single characters give away, for each of the first texts and for any."""
+    signs, any_signs, end = np.zeros(len(lengths), np.int32), 0, 0
+    for text in range(min(count, len(lengths))):
+        begin, end = end, end + int(lengths[text])
+        flags, unknown = np.uint32(0), False
+        for at in range(np.uint32(begin), np.uint32(end)):
+            flags, unknown = flags | table[source[at]], unknown | (table[source[at]] == 0)
+        found = _UNKNOWN * unknown | _STYLED * (flags & STYLED > 0) | _COMPOSITE * (flags & COMPOSITE > 0)
+        for at in range(begin, end if flags & INVISIBLE else begin):
+            # Emoji and many scripts need joiners. ASCII never does.
+            found |= _HIDDEN * (table[source[at]] & INVISIBLE > 0 and (at == begin or source[at - 1] < 128))
+        signs[text], any_signs = found, any_signs | found
+    return signs, any_signs
 
 
 @compiled
 def _cut(
-    source: Codes, lengths: Indices, first_envelope: int, first_verbatim: int, table: Codes
-) -> tuple[Codes, Indices, Indices, int]:
-    codes = np.empty(2 * len(source) + 1, np.uint32)
-    starts = np.empty(len(source) + 1, np.int32)
+    source: Codes, lengths: Indices, signs: Indices, first_envelope: int, first_verbatim: int, table: Codes, twins: Codes
+) -> tuple[Codes, Indices, Indices]:
+    codes = np.empty(2 * len(source) + 2, np.uint32)
+    starts = np.empty(len(source) + 2, np.int32)
     tallies = np.zeros((len(lengths) + 1, 5), np.int32)
-    size = count = end = all_signs = 0
+
+    def scan(text: Codes, begin: int, end: int, size: int, count: int, dropped: int) -> tuple[int, int, int, int, bool]:
+        """It writes ahead and then advances or not, since no processor can foresee where words end."""
+        before = length = capitals = digits = recent = 0
+        suspect = False
+        for at in range(np.uint32(begin), np.uint32(end)):
+            entry = int(table[text[at]])
+            if entry & (INVISIBLE | MARK):
+                if entry & MARK and 0 < length < _LONGEST_TOKEN:
+                    codes[size], size, length, recent = entry & FOLDED, size + 1, length + 1, recent << 2 | 1
+                continue
+            joins = int(entry & before & WORD != 0)
+            in_token = int(entry & (WORD | SINGLE) != 0) & int(entry & dropped == 0)
+            recent = recent << 2 | int(entry & WORD != 0) | int(entry & LETTER != 0) << 1
+            suspect |= ((entry | before) & LETTER == LETTER) | (recent & _RECENT == _FOUR_ALONE)
+            codes[np.uint32(size)] = _SPACE
+            size, length = size + (int(length != 0) & (1 - joins)), length * joins
+            starts[np.uint32(count)] = size
+            count += in_token & (1 - joins)
+            codes[np.uint32(size)] = entry & FOLDED
+            kept = in_token & int(length < _LONGEST_TOKEN)
+            size, length, before = size + kept, length + kept, entry
+            capitals, digits = capitals + (kept & int(entry & UPPER != 0)), digits + (kept & int(entry & DIGIT != 0))
+        codes[size] = _SPACE
+        return size + int(length != 0), count, capitals, digits, suspect | (recent << 2 & _RECENT == _FOUR_ALONE)
+
+    size = count = end = 0
     for text in range(len(lengths)):
         begin, end = end, end + int(lengths[text])
-        first, first_code = count, size
-        before = length = capitals = digits = signs = lone_letters = lone_at = visible = 0
-        for at in range(begin, end):
-            code = source[at]
-            entry = int(table[code])
-            if text >= first_verbatim:
-                entry = _SPACE if code == _NEWLINE else int(code) | WORD
-            elif entry & (INVISIBLE | STYLED | COMPOSITE) or not entry:
-                signs |= _UNKNOWN * (entry == 0) | _STYLED * (entry & STYLED > 0) | _SUSPECT * (entry & COMPOSITE > 0)
-                if entry & INVISIBLE:
-                    # Emoji and many scripts need joiners. ASCII never does.
-                    signs |= _HIDDEN * (at == begin or source[at - 1] < 128)
-                    continue
-            elif text >= first_envelope and entry & SINGLE and code < 128:
-                entry = _SPACE
-            visible += 1
-            if (entry & before & WORD) or (entry & MARK and before & (WORD | SINGLE)):
-                signs |= _SUSPECT * ((entry | before) & _SCRIPTS == _SCRIPTS)
-                before = before if entry & MARK else entry
-            else:
-                if length == 1 and before & _SCRIPTS:
-                    lone_letters, lone_at = (lone_letters + 1 if visible - lone_at == 2 else 1), visible
-                    signs |= _SUSPECT * (lone_letters >= SPACED_RUN - (at + 2 == end))
-                if length:
-                    codes[size], size, length = _SPACE, size + 1, 0
-                before = entry
-                if not entry & (WORD | SINGLE):
-                    continue
-                starts[count], count = size, count + 1
-            if length < _LONGEST_TOKEN or text >= first_verbatim:
-                codes[size], size, length = entry & FOLDED, size + 1, length + 1
-                capitals += entry & UPPER > 0
-                digits += entry & DIGIT > 0
-        if length:
+        first, first_code, capitals, digits, found = count, size, 0, 0, 0
+        if text < first_verbatim:
+            dropped = SYNTAX * (text >= first_envelope)
+            size, count, capitals, digits, suspect = scan(source, begin, end, size, count, dropped)
+            if suspect:
+                plain, found = unmask(source[begin:end], table, twins)
+                size, count, capitals, digits, _ = scan(plain, 0, len(plain), first_code, first, dropped)
+        elif end > begin:
+            for at in range(begin, end):
+                if at == begin or source[at - 1] == _NEWLINE:
+                    starts[count], count = size, count + 1
+                codes[size], size = source[at], size + 1
             codes[size], size = _SPACE, size + 1
         tallies[text, FIRST_TOKEN], tallies[text, CHARACTERS] = first, size - first_code - (count - first)
-        tallies[text, CAPITALS], tallies[text, DIGITS], tallies[text, DISGUISES] = capitals, digits, signs
-        all_signs |= signs
+        tallies[text, CAPITALS], tallies[text, DIGITS], tallies[text, DISGUISES] = capitals, digits, signs[text] | found
     starts[count], tallies[-1, FIRST_TOKEN] = size, count
-    return codes[:size], starts[: count + 1], tallies, all_signs
+    return codes[:size], starts[: count + 1], tallies

@@ -1,8 +1,8 @@
 """Everything that one deployment keeps in Redis, under one prefix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from spamd.errors import SettingsError, UnavailableError
+from spamd.errors import BusyError, SettingsError
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store import scripts
 from spamd.store.keys import Keys, ModelKeys
@@ -13,7 +13,7 @@ from spamd.store.private import PrivateRedis, state_folder
 from spamd.store.scripts import Command
 from spamd.store.topology import TIMEOUT_SECONDS
 
-_WAIT_MS = 1000
+_WAIT_MS = 250
 
 
 class Database:
@@ -45,26 +45,32 @@ class Database:
     def count_recipients(self, model: str) -> int:
         return int(self.link.call("SCARD", self.model(model).keys.recipients))
 
-    def list_recipient(self, model: str, recipient: bytes, *, listed: bool = True) -> None:
-        self.link.call("SADD" if listed else "SREM", self.model(model).keys.recipients, recipient)
+    def list_recipient(self, model: str, recipient: bytes) -> None:
+        self._list(self.model(model).keys.recipients, recipient)
 
-    def await_replicas(self, store: ModelStore) -> None:
-        """Return once as many replicas as the settings ask have all that was written to this model."""
-        if self._replicas:
+    def unlist_recipient(self, model: str, recipient: bytes) -> None:
+        self.link.call("SREM", self.model(model).keys.recipients, recipient)
+
+    def await_replicas(self, stores: Sequence[ModelStore], breaks: int) -> None:
+        """Return once as many replicas as the settings ask have what was written since the link had these breaks."""
+        keys = {self.link.node_of(each.keys.applied): each.keys.applied for each in stores} if self._replicas else {}
+        for key in keys.values():
             # WAIT covers only its own connection's writes, and this call may be the repeat of one that timed out.
-            commands: list[Command] = [("HINCRBY", store.keys.applied, "waits", 1), ("WAIT", self._replicas, _WAIT_MS)]
-            if (reached := self.link.pipeline(commands)[1]) < self._replicas:
-                raise UnavailableError(
-                    f"A label has reached {reached} replicas, and wait_for_replicas is {self._replicas}."
-                )
+            commands: list[Command] = [("HINCRBY", key, "waits", 1), ("WAIT", self._replicas, _WAIT_MS)]
+            reached = self.link.pipeline(commands)[1] * (self.link.breaks == breaks)
+            if reached < self._replicas:
+                raise BusyError(f"A label has reached {reached} replicas, and wait_for_replicas is {self._replicas}.")
 
     def model_names(self) -> list[str]:
         others = {name.decode() for name in self.link.call("SMEMBERS", self.keys.models)} - {DEFAULT_MODEL}
         return [DEFAULT_MODEL, *sorted(others)]
 
     def list_model(self, name: str) -> None:
-        if not self.link.call("SISMEMBER", self.keys.models, name):  # a read works when Redis is full
-            self.link.call("SADD", self.keys.models, name)
+        self._list(self.keys.models, name.encode())
+
+    def _list(self, key: str, member: bytes) -> None:
+        if not self.link.call("SISMEMBER", key, member):  # a read works when Redis is full
+            self.link.call("SADD", key, member)
 
     def now(self) -> float:
         seconds, micro = self.link.call("TIME")

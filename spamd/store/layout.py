@@ -51,10 +51,12 @@ class Layout:
 
     def by_partition(self, ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
         """Each partition that any of these ids belongs to, with their places in the list."""
-        partitions, places = self.partitions, dict[int, list[int]]()
-        for place, identity in enumerate(ids):
-            places.setdefault(zlib.crc32(identity) % len(partitions), []).append(place)
-        return [(partitions[number], own) for number, own in places.items()]
+        return _spread(self.partitions, ids)
+
+    def by_earlier_partition(self, ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
+        """The same under each earlier layout."""
+        sizes = self._stored.earlier if self._stored else ()
+        return [pair for size in sizes for pair in _spread([self._streams(base) for base in self._bases(size)], ids)]
 
     def arrange(self, partitions: int | None) -> None:
         """Store the layout, with this many partitions or else as many as it has."""
@@ -102,3 +104,10 @@ class Layout:
 
     def _streams(self, base: str) -> Streams:
         return Streams(self._link, StreamKeys(base))
+
+
+def _spread(partitions: list[Streams], ids: Sequence[bytes]) -> list[tuple[Streams, Sequence[int]]]:
+    places: dict[int, list[int]] = {}
+    for place, identity in enumerate(ids):
+        places.setdefault(zlib.crc32(identity) % len(partitions), []).append(place)
+    return [(partitions[number], own) for number, own in places.items()]

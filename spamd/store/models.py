@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from spamd.errors import ModelError, UnavailableError
+from spamd.errors import BusyError, ModelError
 from spamd.settings import ModelSettings
 from spamd.store import examples, scripts
 from spamd.store.examples import VERSION_BYTES, Example
@@ -23,7 +23,7 @@ _decode_deltas = msgspec.msgpack.Decoder(Deltas).decode
 _FETCH_SLICE = 5000
 
 
-class LockedError(UnavailableError):
+class LockedError(BusyError):
     def __init__(self, model: str) -> None:
         super().__init__(f"The model {model!r} is being rebuilt, imported, exported or checked. Try again soon.")
 

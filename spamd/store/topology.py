@@ -23,7 +23,8 @@ Node = tuple[str, int] | None
 
 _FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0), "health_check_interval": 0}
 _SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://([^/?#]*@)?([^/?#@]+)/([^/?#@]+)(/\d+)?/?(?:\?(.*))?", re.S)
-_SENTINEL_SECONDS = 1.0
+_SEVERAL_HOSTS = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#@]+,[^/?#@]+)((?:[/?].*)?)", re.S)
+_SENTINEL_SECONDS, _ASKING_SECONDS = 1.0, 3.0
 
 
 def without_secrets(url: str) -> str:
@@ -59,11 +60,11 @@ class Dialler:
             options["host"] = node[0] or options.get("host", "localhost")
         return Channel(kind(**options), self._address)
 
-    def ask_any(self, nodes: Iterable[Node], *command: str) -> Any:
-        """The first answer that is not empty."""
+    def ask_any(self, nodes: list[Node], *command: str) -> Any:
+        """The first answer that is not empty. Nodes that give none move to the end of the list."""
         failure = UnavailableError(f"Redis at {self._address}: no primary is known by that name.")
-        for node in nodes:
-            channel = self.dial(node)
+        for _ in range(len(nodes)):
+            channel = self.dial(nodes[0])
             try:
                 if answer := channel.call(*command):
                     return answer
@@ -71,6 +72,7 @@ class Dialler:
                 failure = error
             finally:
                 channel.close()
+            nodes.append(nodes.pop(0))
         raise failure
 
 
@@ -78,23 +80,28 @@ class Topology:
     """One server, or a Cluster if the URL turns out to name one of its nodes."""
 
     def __init__(self, url: str, address: str, timeout: float) -> None:
-        self.dialler, self._address = Dialler(url, address, timeout), address
+        several = _SEVERAL_HOSTS.fullmatch(url)
+        self._seeds = list(_hosts(several[2], 6379)) if several else [None]
+        url = several[1] + several[2].partition(",")[0] + several[3] if several else url
+        self.dialler, self._asking = Dialler(url, address, timeout), Dialler(url, address, min(timeout, _ASKING_SECONDS))
         self.is_cluster: bool | None = None
         self.stale = True
         self._first_slots, self._shards = [0], list[Node]([None])
-        self._known: list[Node] = []
+        self._known = list(self._seeds)
 
     def update(self) -> bool:
         """Look again if need be. Gives whether keys have gone to another server."""
         if not self.stale:
             return False
         if self.is_cluster is None:
-            self.is_cluster = b"cluster" in self.dialler.ask_any([None], "HELLO", "2")
+            self.is_cluster = b"cluster" in self._asking.ask_any(self._known, "HELLO", "2")
         if self.is_cluster:
-            ranges = sorted(self.dialler.ask_any([*self._known, None], "CLUSTER", "SLOTS"))
+            ranges = sorted(self._asking.ask_any(self._known, "CLUSTER", "SLOTS"))
             nodes = [[((host or b"").decode(), port) for host, port, *_ in each[2:]] for each in ranges]
             self._first_slots, self._shards = [each[0] for each in ranges], [each[0] for each in nodes]
-            self._known = list(dict.fromkeys(node for each in nodes for node in each))
+            # Another node is asked next time, in case this one is cut off and behind.
+            members = [*self._seeds, *(node for each in nodes for node in each)]
+            self._known = [node for node in dict.fromkeys([*self._known[1:], *members]) if node in members]
         self.stale = False
         return False  # on a Cluster, the failure or redirection that made it stale has said so
 
@@ -118,7 +125,7 @@ class Sentinels(Topology):
         tls = own.pop("tls", str(scheme == "rediss")).lower() in ("1", "true")
         shared = {key: value for key, value in options.items() if tls and key.startswith("ssl_")}
         self._asking = Dialler(f"redis{'s' * tls}://sentinel?{urlencode(shared | own)}", address, 1)
-        self._name, self._sentinels = unquote(name), list(_hosts(hosts))
+        self._name, self._sentinels = unquote(name), list(_hosts(hosts, 26379))
         self.is_cluster, self._next_look = False, 0.0
 
     def update(self) -> bool:
@@ -132,7 +139,7 @@ class Sentinels(Topology):
         except UnavailableError:
             if before is None:
                 raise
-        if self.stale:  # the first one may be the one that is down or behind
+        if self.stale and before:  # after a failure, in case the one that was asked is cut off and behind
             self._sentinels.append(self._sentinels.pop(0))
         self.stale, self._next_look = False, time.monotonic() + _SENTINEL_SECONDS
         return before not in (None, self._shards[0])
@@ -143,7 +150,7 @@ def topology_of(url: str, timeout: float) -> Topology:
     return Sentinels(sentinels, address, timeout) if sentinels else Topology(url, address, timeout)
 
 
-def _hosts(hosts: str) -> Iterator[Node]:
+def _hosts(hosts: str, usual_port: int) -> Iterator[Node]:
     for each in hosts.split(","):
         found = re.fullmatch(r"\[?(.*?)\]?(?::(\d{1,5}))?", each)
-        yield (found[1], int(found[2] or 26379)) if found else None
+        yield (found[1], int(found[2] or usual_port)) if found else None
