@@ -23,8 +23,8 @@ MESSAGES_A_SECOND = 2500
 SAFEGUARDS = {
     "pending-check": (
         "store/lua/publish.lua",
-        "redis.call('XACK', source, GROUP, entry) == 0",
-        "redis.call('XACK', source, GROUP, entry) == 2",
+        "call('XACK', source, GROUP, entry) == 0",
+        "call('XACK', source, GROUP, entry) == 2",
     ),
     "receipts": ("engine/receipts.py", "entry_order(lesson.entry) <= self._last", "False"),
 }

@@ -23,4 +23,4 @@ SKIPPED_BYTES = 16 * 2**20
 
 # A batch ends at whichever comes first.
 BATCH_ENTRIES = 1000
-BATCH_BYTES = 2 * 2**20
+BATCH_BYTES = 2**19

@@ -82,6 +82,7 @@ def test_charsets_in_bodies_and_encoded_words(charset, codec, text):
     headers = f'Subject: =?{charset}?B?{encoded}?=\nContent-Type: text/plain; charset="{charset}"\n'
     document = read(None, part(headers + "Content-Transfer-Encoding: base64", encoded.encode()))
     assert (document.subject, document.text) == (text, text)
+    assert "content-type:" in document.envelope
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,9 @@ class Sentinel(ExitStack):
     def is_ready(self):
         """Whether Sentinel knows of a replica that it could promote."""
         replicas = self._asking.sentinel_slaves("main")
-        return self._is_in_step() and any(each["flags"] == "slave" and each.get("master-link-status") == "ok" for each in replicas)
+        return self._is_in_step() and any(
+            each["flags"] == "slave" and each.get("master-link-status") == "ok" for each in replicas
+        )
 
     def fail_over(self):
         """Kill the primary, and wait until the replica has its place. Gives the dead server."""

@@ -18,12 +18,17 @@ from tests.rig import MESSAGES, Daemon, Server, wait_for
 SINGLES = 300
 # Bayes alone, and nothing that uses the network.
 _RSPAMD = """
-options { filters = ""; disable_monitoring = true; pidfile = "@/pid"; tempdir = "@"; hs_cache_dir = "@";
-  url_tld = "${SHAREDIR}/effective_tld_names.dat"; dns { nameserver = ["127.0.0.1"]; } task_timeout = 60s; }
+options {
+  filters = ""; disable_monitoring = true; task_timeout = 60s; dns { nameserver = ["127.0.0.1"]; }
+  pidfile = "@/pid"; tempdir = "@"; hs_cache_dir = "@"; url_tld = "${SHAREDIR}/effective_tld_names.dat";
+}
 logging { type = "console"; level = "error"; }
 actions { reject = 15; }
-classifier "bayes" { backend = "redis"; servers = "127.0.0.1:PORT"; timeout = 30s; new_schema = true; min_learns = 1; min_tokens = 1;
-  tokenizer { name = "osb"; } cache { } statfile { symbol = "BAYES_SPAM"; spam = true; } statfile { symbol = "BAYES_HAM"; spam = false; } }
+classifier "bayes" {
+  backend = "redis"; servers = "127.0.0.1:PORT"; timeout = 30s; new_schema = true; min_learns = 1; min_tokens = 1;
+  tokenizer { name = "osb"; } cache { }
+  statfile { symbol = "BAYES_SPAM"; spam = true; } statfile { symbol = "BAYES_HAM"; spam = false; }
+}
 worker "normal" { bind_socket = "@/scan mode=0666"; count = CORES; }
 worker "controller" { bind_socket = "@/learn mode=0666"; count = CORES; }
 """

@@ -38,12 +38,13 @@ def _mail(chance, label, number):
         f"{_sentences(chance, label, 1).split()[0].strip(',.!')}.example",
         _sentences(chance, label, int(chance.lognormvariate(5.3, 0.8))),
     )
-    hops = "".join(
-        f"Received: from mx{hop}.{host} ([192.0.2.{chance.randrange(255)}])\n\tby mx.example.org with ESMTP id {chance.getrandbits(40):X};\n\tSat, 2 Jan 2027 10:00:00 +0000\n"
-        for hop in range(chance.randint(2, 6))
+    date = "Sat, 2 Jan 2027 10:00:00 +0000"
+    hops = [f"mx{hop}.{host} ([192.0.2.{chance.randrange(255)}])" for hop in range(chance.randint(2, 6))]
+    head = "".join(
+        f"Received: from {hop}\n\tby mx with ESMTP id {chance.getrandbits(40):X};\n\t{date}\n" for hop in hops
     )
-    head = f"{hops}From: user{chance.randrange(50)}@{host}\nTo: ann@example.org\nMessage-ID: <{number}@{host}>\n"
-    head += f"Date: Sat, 2 Jan 2027 10:00:00 +0000\nSubject: {' '.join(_sentences(chance, label, 5).split())}\nMIME-Version: 1.0\n"
+    head += f"From: user{chance.randrange(50)}@{host}\nTo: ann@example.org\nMessage-ID: <{number}@{host}>\n"
+    head += f"Date: {date}\nSubject: {' '.join(_sentences(chance, label, 5).split())}\nMIME-Version: 1.0\n"
     plain = f"Content-Type: text/plain; charset=utf-8\n\n{body}\n"
     if chance.random() < 0.7:
         return (head + plain).encode()
@@ -51,7 +52,8 @@ def _mail(chance, label, number):
         f'<tr><td style="padding: 4px"><a href="http://{host}/{n}">{line}</a></td></tr>\n'
         for n, line in enumerate(body.split("\n"))
     )
-    html = f"Content-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: base64\n\n{base64.encodebytes(f'<table>{rows}</table>'.encode()).decode()}"
+    encoded = base64.encodebytes(f"<table>{rows}</table>".encode()).decode()
+    html = f"Content-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: base64\n\n{encoded}"
     return f'{head}Content-Type: multipart/alternative; boundary="b"\n\n--b\n{plain}--b\n{html}--b--\n'.encode()
 
 

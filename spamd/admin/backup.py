@@ -48,7 +48,7 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     text: Text = ""
     subject: Text = ""
     envelope: Text = ""
-    features: dict[str, str] = {}
+    features: dict[str, str] | None = None
 
 
 def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
@@ -97,7 +97,7 @@ def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None
 
 
 def _record(identity: bytes, example: Example) -> dict[str, Any]:
-    fields = example.label, example.weight, example.time, example.content, example.current_at, example.earlier
+    fields = example.label, example.weight, example.time, example.content, example.current_at, list(example.earlier)
     record = _Example(*fields, *msgspec.structs.astuple(example.document))
     return {"id": identity.decode(errors="surrogateescape"), **msgspec.to_builtins(record)}
 
@@ -147,7 +147,7 @@ def _example(record: dict[str, Any], settings: ModelSettings, ids: set[bytes]) -
     found = msgspec.convert(record, _Example)
     if found.label not in settings.labels:
         raise ValueError("the label is not one of the model's")
-    packed = pack(Document(found.text, found.subject, found.envelope, checked_values(found.features)))
+    packed = pack(Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None))
     example = Example(found.label, found.weight, found.time, found.content, packed, found.current_at, found.earlier)
     msgspec.msgpack.encode(example)  # fails on what could not be stored
     return identity, example

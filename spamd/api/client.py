@@ -117,7 +117,7 @@ def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
     for entry in entries:
         batch.append(entry)
         size += sum(map(len, entry.values()))
-        if len(batch) >= 4 * limits.BATCH_ENTRIES or size >= 4 * limits.BATCH_BYTES:  # work for several workers
+        if len(batch) >= 4 * limits.BATCH_ENTRIES or size >= 16 * limits.BATCH_BYTES:  # work for several workers
             yield batch
             batch, size = [], 0
     if batch:

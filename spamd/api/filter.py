@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
+from itertools import islice
 
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.core import Engine, store_settings
@@ -13,6 +14,7 @@ from spamd.features.document import Document, Message, id_bytes, read
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 
+_BATCH = 2000
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 
 
@@ -47,17 +49,17 @@ class Filter(Interface):
             given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
             return read(message.text, message.mail, message.features)
 
-        documents = (read(each) if type(each) is str else document(n, each) for n, each in enumerate(many(messages)))
-        for batch in batches(documents):
+        rest = iter(many(messages))
+        while batch := [
+            read(each) if type(each) is str else document(n, each) for n, each in enumerate(islice(rest, _BATCH))
+        ]:
             start = len(verdicts)
-            recipients = {
-                n - start: id_bytes(each.recipient, "recipient") for n, each in given.items() if each.recipient
-            }
+            recipients = {n: id_bytes(each.recipient, "recipient") for n, each in given.items() if each.recipient}
             with self._lock:
                 verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain), recipients)
             while given:
                 place, message = given.popitem()
-                verdicts[place].id = message.id
+                verdicts[start + place].id = message.id
         return verdicts
 
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:

@@ -158,7 +158,7 @@ def _show(client: "Client", message: "Message") -> "Verdict":
     from spamd.features.document import read
 
     verdict, document = client.classify(message), read(message.text, message.mail, message.features)
-    summary = document.subject or document.text or " ".join(document.features.values())
+    summary = document.subject or document.text or " ".join((document.features or {}).values())
     click.echo(f"  {verdict_line(verdict)}  {printable(summary, 60)}")
     time.sleep(0.15 * sys.stdout.isatty())
     return verdict

@@ -69,7 +69,7 @@ def examples(
             content = {"text": document.text, "subject": document.subject, "features": document.features}
             print_json({"id": name, "label": example.label, "time": time} | {k: v for k, v in content.items() if v})
         else:
-            summary = f"{document.subject} {document.text}".strip() or str(document.features)
+            summary = f"{document.subject} {document.text}".strip() or str(document.features or "")
             click.echo(f"{time}  {example.label:<7} {printable(name):<25} {printable(summary, 70)}")
 
 

@@ -4,17 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from spamd.engine import publishing
 from spamd.engine.core import Engine
-from spamd.engine.fields import body_of, lesson_of, message_of, switch
+from spamd.engine.fields import body_of, label_of, switch
 from spamd.engine.isolating import as_input_error, isolating
 from spamd.engine.lessons import Lesson
 from spamd.engine.publishing import Job
 from spamd.engine.receipts import Source
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
-from spamd.features.document import checked_id, read, too_large
+from spamd.features.document import Message, checked_id, read, too_large
 from spamd.limits import ID_BYTES
 from spamd.logs import log
 from spamd.settings import DEFAULT_MODEL
@@ -27,7 +29,7 @@ T = TypeVar("T")
 _TOKEN = re.compile(rb"[A-Za-z0-9_-]{1,64}")
 
 
-class _Feedback(NamedTuple):
+class _Feedback(Struct, gc=False):
     entry: bytes
     id: bytes
     reply: str | None
@@ -54,7 +56,7 @@ class Handler:
         return held
 
     def feedback(self, entries: Sequence[Entry], holder: str) -> bool:
-        """Gives whether more feedback is pending."""
+        """With a ``holder``, its lease is given up. Gives whether more feedback is pending."""
         settled, source = list[Settlement](), Source(self._streams, entries[0][0].decode())
         for model, feedback in _parse(entries, _feedback, settled).items():
             isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
@@ -64,7 +66,8 @@ class Handler:
         self._settle(stream, [_refusal(entry[0], as_dict(entry[1]), error)])
 
     def _settle(self, stream: str, settlements: list[Settlement], release: str = "") -> bool:
-        settlements.sort(key=lambda each: entry_order(each.entry))
+        if any(each.error or each.reply for each in settlements):  # the only ones whose order shows
+            settlements.sort(key=lambda each: entry_order(each.entry))
         pending, late = self._streams.settle(stream, settlements, release)
         if rejected := sum(bool(each.error) for each in settlements) - sum(bool(settlements[n].error) for n in late):
             self._engine.events["rejects", stream.rpartition(":")[2]] += rejected
@@ -94,13 +97,14 @@ def _parse(
     by_model: dict[bytes, list[T]] = {}
     default = DEFAULT_MODEL.encode()
     for entry in entries:
-        fields = as_dict(entry[1])
+        flat = iter(entry[1])
+        fields = dict(zip(flat, flat))  # noqa: B905  (strict would double its cost)
         try:
             if len(entry) > 2:
                 raise too_large(entry[2])
-            if (reply := _reply(fields)) is None and fields.get(b"reply"):
+            if (reply := _reply(fields) if b"reply" in fields else None) is None and fields.get(b"reply"):
                 raise InputError("The reply token is not valid. Use 1 to 64 of A-Z a-z 0-9 _ -.")
-            parsed = content(entry[0], checked_id(fields.get(b"id") or entry[0]), reply, fields)
+            parsed = content(entry[0], fields.get(b"id") or entry[0], reply, fields)
         except Exception as error:
             rejects.append(_refusal(entry[0], fields, as_input_error(error)))
         else:
@@ -109,16 +113,20 @@ def _parse(
 
 
 def _job(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> Job:
-    explain = b"explain" in fields and switch("explain", fields[b"explain"].decode(errors="replace"))
-    return Job(
-        entry, identity, read(*body_of(fields)), reply, explain, checked_id(fields.get(b"recipient", b""), "recipient")
-    )
+    job = Job(entry, checked_id(identity), read(*body_of(fields)), reply)
+    if b"explain" in fields:
+        job.explain = switch("explain", fields[b"explain"].decode(errors="replace"))
+    if b"recipient" in fields:
+        job.recipient = checked_id(fields[b"recipient"], "recipient")
+    return job
 
 
 def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> _Feedback:
-    action, label = (fields.get(name, b"").decode(errors="replace") for name in (b"action", b"label"))
-    lesson = lesson_of(message_of(fields), action, label)
-    lesson.entry, lesson.sent = entry.decode(), entry_order(entry)[0]
+    label = label_of(
+        fields.get(b"action", b"").decode("utf-8", "replace"), fields.get(b"label", b"").decode("utf-8", "replace")
+    )
+    lesson = Lesson.named(fields.get(b"id", b""), fields.get(b"recipient", b""), Message(*body_of(fields)), label)
+    lesson.entry, lesson.sent = entry.decode(), int(entry.partition(b"-")[0])
     return _Feedback(entry, identity, reply, lesson)
 
 
@@ -132,4 +140,4 @@ def _refusal(entry: bytes, fields: Fields, error: InputError) -> Settlement:
 
 
 def _refuse(settled: list[Settlement], item: Job | _Feedback, error: InputError) -> None:
-    settled.append(Settlement(item.entry, item.id, item.reply, error=str(error)))
+    settled.append(Settlement(item.entry, item.id[:ID_BYTES], item.reply, error=str(error)))

@@ -1,6 +1,8 @@
 """The parent process: starts the workers, replaces those that die or hang, and reports to systemd."""
 
 import contextlib
+import ctypes
+import gc
 import multiprocessing
 import os
 import secrets
@@ -26,6 +28,7 @@ from spamd.settings import Settings
 from spamd.store.database import Database
 
 _DEFAULT_WORKERS = 4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TRIES = 3
 _HUNG_TICKS = 120
 _STOP_SECONDS = 30
@@ -64,6 +67,7 @@ class Supervisor:
         if self._settings.spamc.listen or self._settings.http.listen:
             self._add_listeners()
         warm_up()
+        _settle_memory()
         try:
             return self._supervise()
         finally:
@@ -152,6 +156,16 @@ def _child(slot: Slot) -> None:
     except Exception as error:
         log.error("unexpected error", **logs.fault(error))
         sys.exit(1)
+
+
+def _settle_memory() -> None:
+    # Numba's many objects are then never scanned, which also keeps their pages shared with the children.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # glibc would give each batch's arrays back to the kernel, and fault them in again for the next.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, 8 * 2**20)
 
 
 def _cores() -> int:

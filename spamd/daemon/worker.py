@@ -25,6 +25,7 @@ from spamd.store.topology import TIMEOUT_SECONDS
 _TICK_SECONDS = 1.0
 _FOLLOW_SECONDS = 0.05
 _SETTLED_SECONDS = 3.0
+_BATCHES_IN_HAND = 3
 _PAUSE_SECONDS = 0.2
 
 
@@ -148,6 +149,8 @@ class Worker:
 
     def _handle(self, inbox: Inbox, batch: Batch | None) -> None:
         if batch is None:
+            # Another worker is learning. Waiting on the stream would only take its entries, one by one.
+            self._paused_until[inbox], inbox.more = time.monotonic() + _FOLLOW_SECONDS, True
             self._next_follow = min(self._next_follow, time.monotonic() + _FOLLOW_SECONDS)
             return
         self._count_lost(inbox, batch.lost)
@@ -164,10 +167,13 @@ class Worker:
                 return
         if len(entries) == 1:
             self._vitals.in_hand = b"%s %s" % (inbox.stream.encode(), entries[0][0])
+        elif inbox.more and not inbox.is_feedback and not self._stopping:
+            # Redis reads the next batch while this one is scored.
+            inbox.request(limits.BATCH_ENTRIES, 0, after=entries[-1][0])
         if inbox.is_feedback:
             began = time.monotonic()
             try:
-                inbox.more |= handler.feedback(entries, self._name)
+                inbox.more |= handler.feedback(entries, "" if inbox.more and not self._stopping else self._name)
             except (ModelError, BusyError) as error:
                 # Feedback is applied in order, so all of it waits. Messages go on.
                 pause = max(_PAUSE_SECONDS, min(len(self._handlers) * (time.monotonic() - began), _SETTLED_SECONDS / 2))
@@ -199,10 +205,13 @@ class Worker:
 
     def _leave(self) -> None:
         """Finish what was already delivered to this worker, and leave no trace."""
+        self._stopping = True
         for inbox in self._handlers:
             inbox.close()
-            inbox.request(limits.BATCH_ENTRIES, 0, take_new=False)
-            self._handle(inbox, inbox.receive())
+            for _ in range(_BATCHES_IN_HAND):
+                inbox.more = True
+                inbox.request(limits.BATCH_ENTRIES, 0, take_new=False)
+                self._handle(inbox, inbox.receive())
             if not inbox.is_feedback:
                 inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
         self._housekeeper.report(leaving=True)

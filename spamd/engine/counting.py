@@ -18,7 +18,7 @@ Share = tuple[int, int, int, int]
 
 
 def deltas(features: Features, labels: int, shares: Sequence[Share]) -> Deltas:
-    table = Table(2 * labels)
+    table = Table(labels)
     rows = table.insert(features.keys)
     add_shares(table.counts, rows, features, shares)
     spelled_by = np.zeros(len(table) + 1, np.int32)

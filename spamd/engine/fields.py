@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from spamd import limits
-from spamd.engine.lessons import Body, Lesson
+from spamd.engine.lessons import Body
 from spamd.errors import InputError
 from spamd.features.document import Message
 from spamd.store.streams import Fields, Retained
@@ -20,17 +20,15 @@ def body_of(fields: Fields) -> tuple[str | None, bytes | None, Any]:
     )
 
 
-def message_of(fields: Fields) -> Message:
-    identity, recipient = (fields.get(name, b"").decode(errors="surrogateescape") for name in (b"id", b"recipient"))
-    return Message(*body_of(fields), identity, recipient)
-
-
-def lesson_of(message: Message, action: str, label: str) -> Lesson:
-    if (action := action.lower() or "learn") not in ("learn", "forget"):
-        raise InputError("The action is not valid. Send learn or forget.")
-    if action == "learn" and not label:
+def label_of(action: str, label: str) -> str | None:
+    """None to forget."""
+    if action and action.lower() != "learn":
+        if action.lower() != "forget":
+            raise InputError("The action is not valid. Send learn or forget.")
+        return None
+    if not label:
         raise InputError("The feedback has no label. Send one, or the action forget.")
-    return Lesson.of(message, label if action == "learn" else None)
+    return label
 
 
 def switch(name: str, value: str) -> bool:
@@ -40,7 +38,11 @@ def switch(name: str, value: str) -> bool:
 
 
 def retained_body(found: Retained) -> Body:
-    return Body.from_retention(found.fields[b"document"]) if found.by_listener else Body.of(message_of(found.fields))
+    return (
+        Body.from_retention(found.fields[b"document"])
+        if found.by_listener
+        else Body.of(Message(*body_of(found.fields)))
+    )
 
 
 def _features(encoded: bytes) -> Any:

@@ -13,7 +13,7 @@ from spamd.engine.model import Model
 from spamd.engine.receipts import OUT_OF_ORDER, Receipts, Source
 from spamd.errors import InputError
 from spamd.features.version import VERSION
-from spamd.store.examples import Example, unpack
+from spamd.store.examples import Example
 from spamd.store.models import Deltas, Receipt, Replacement, Stored
 
 UNKNOWN, CHANGED = "unknown", "changed"
@@ -39,14 +39,14 @@ class Learner:
                 outcomes += receipts.already_applied(lessons[len(outcomes) :])
                 continue
             model.refresh()
-            step = self._next_step(lessons[len(outcomes) :])
+            step, examples = self._next_step(lessons[len(outcomes) :]), model.totals.examples
             stored, now = model.store.examples([lesson.id for lesson in step])
             plans = [self._plan(*pair, now + n) for n, pair in enumerate(zip(step, stored, strict=True))]
             results, changes = [outcome for outcome, _ in plans], [change for _, change in plans if change]
             if self._commit(changes, receipts.next(step, results) if receipts else None):
                 outcomes += results
                 self._count(changes)
-                self._rehearse([each.new.label for each in changes if each.new and not each.old])
+                self._rehearse(examples, [each.new.label for each in changes if each.new and not each.old])
             else:
                 receipts = None
         if model.estimator.settings.max_examples:
@@ -106,23 +106,23 @@ class Learner:
             if body is None:
                 return UNKNOWN, None
             new = Example(label, 0, now, body.content, body.packed, current_at)
-        elif label == old.label:
+            return "relabelled" if old else "learned", Replacement(lesson.id, stored, new, body.document)
+        if label == old.label:
             return "unchanged", None
-        else:
-            new = replace(old, label=label, time=now, earlier=[*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:])
-        return "relabelled" if old else "learned", Replacement(lesson.id, stored, new)
+        new = replace(old, label=label, time=now, earlier=[*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:])
+        return "relabelled", Replacement(lesson.id, stored, new)
 
     def _count(self, changes: list[Replacement]) -> None:
-        learnt = Counter([(new.label, self._judged.get(identity, new.label)) for identity, _, new in changes if new])
+        learnt = Counter([(each.new.label, self._judged.get(each.id, each.new.label)) for each in changes if each.new])
         for (label, judged), number in learnt.items():
             self._events["labels", self.model.store.name, label] += number
             self._events["disagreements", self.model.store.name, label] += number * (judged != label)
 
-    def _rehearse(self, added: list[str]) -> None:
+    def _rehearse(self, examples: list[int], added: list[str]) -> None:
         model = self.model
         if not added or not model.estimator.weighs or model.store.recipient:
             return
-        before = model.totals.examples[model.estimator.labels.index(added[-1])]
+        before = examples[model.estimator.labels.index(added[-1])]
         self.revise(rehearsal.due(model, added[-1], before, before + added.count(added[-1])), replace)
 
     def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:
@@ -136,19 +136,21 @@ class Learner:
         replacements = [each for each in replacements if not each.old or each.new != each.old.example]
         if not replacements and not receipt:
             return True
-        return model.store.commit(model.state, model.estimator.labels, VERSION, replacements, deltas, receipt)
+        if done := model.store.commit(model.state, model.estimator.labels, VERSION, replacements, deltas, receipt):
+            model.committed(done[0], deltas, done[1])
+        return bool(done)
 
     def _weigh(self, replacements: list[Replacement]) -> Deltas:
         """Set the weights of the new examples, and give the change to the counts."""
         store, estimator, number = self.model.store, self.model.estimator, self.model.estimator.labels.index
         added = [each for each in replacements if each.new]
         news = [each.new for each in added if each.new]
-        documents = [unpack(new.packed) for new in news]
+        documents = [each.document or each.new.document for each in added if each.new]
         estimator.check(documents)
         removed, own = list[Share](), list[Share]()
-        for place, (_, stored, new) in enumerate([*added, *(each for each in replacements if not each.new)]):
-            if stored:
-                old, same = stored.example, new and new.packed == stored.example.packed
+        for place, each in enumerate([*added, *(each for each in replacements if not each.new)]):
+            if each.old:
+                old, same = each.old.example, each.new and each.new.packed == each.old.example.packed
                 plain, surprise = store.share(old.weight)
                 (own if same else removed).append(
                     (place if same else len(documents), number(old.label), -plain, -surprise)

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from spamd.errors import InputError
-from spamd.features.document import Document, Message, content_id, id_bytes, read, well_formed
+from spamd.features.document import Document, Message, checked_id, content_id, id_bytes, read, well_formed
 from spamd.store.examples import Example, pack
 from spamd.store.streams import LATEST
 
@@ -12,17 +12,21 @@ from spamd.store.streams import LATEST
 class Body(Struct, gc=False):
     content: str
     packed: bytes
+    document: Document | None = None
+    """What is packed, if it is at hand."""
 
     @classmethod
     def of(cls, message: Message) -> "Body":
-        return cls(content_id(message), pack(cls.document_of(message)))
+        document = cls.document_of(message)
+        return cls(content_id(message), pack(document), document)
 
     @staticmethod
     def document_of(message: Message) -> Document:
         """Fit to be stored. Counts come from the stored document, so that subtracting it is exact."""
         document = read(message.text, message.mail, message.features)
-        texts = map(well_formed, (document.text, document.subject, document.envelope))
-        document.text, document.subject, document.envelope = texts
+        document.text = well_formed(document.text)
+        if document.envelope or document.subject:
+            document.subject, document.envelope = well_formed(document.subject), well_formed(document.envelope)
         return document
 
     @staticmethod
@@ -33,7 +37,7 @@ class Body(Struct, gc=False):
     @classmethod
     def from_retention(cls, retained: bytes) -> "Body":
         content, document = msgspec.msgpack.decode(retained, type=tuple[str, Document])
-        return cls(content, pack(document))
+        return cls(content, pack(document), document)
 
 
 class Lesson(Struct, gc=False):
@@ -55,10 +59,14 @@ class Lesson(Struct, gc=False):
 
     @classmethod
     def of(cls, message: Message, label: str | None) -> "Lesson":
+        return cls.named(id_bytes(message.id or ""), id_bytes(message.recipient or "", "recipient"), message, label)
+
+    @classmethod
+    def named(cls, identity: bytes, recipient: bytes, message: Message, label: str | None) -> "Lesson":
+        """Only the message's body is used."""
         body = Body.of(message) if message.has_body else None
-        recipient = id_bytes(message.recipient or "", "recipient")
-        if message.id:
-            return cls(id_bytes(message.id), label, body, recipient)
-        if body is None:
-            raise InputError("The feedback names no message. Send an id, or text, mail or features.")
-        return cls(body.content.encode(), label, body, recipient)
+        if not identity:
+            if body is None:
+                raise InputError("The feedback names no message. Send an id, or text, mail or features.")
+            identity = body.content.encode()
+        return cls(checked_id(identity), label, body, recipient and checked_id(recipient, "recipient"))

@@ -33,10 +33,20 @@ class Model:
         while state is None:
             state = self._load()
         self._check(state)
+        self._arrive(state)
+        return True
+
+    def committed(self, after: str, deltas: Deltas, state: State) -> None:
+        """Take this process's own change, which spares reading it back from the log."""
+        if self._position == after:
+            self._position = None
+            self._apply([deltas] if self._copying else [])
+            self._arrive(state)
+
+    def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
         examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
         self.totals = Totals(examples, state.totals(self.columns), self._values)
-        return True
 
     def counts(self, features: Features) -> Counts:
         """A row for each feature."""
@@ -65,7 +75,7 @@ class Model:
         self.estimator = estimators.create(state.settings)
         self.columns = column_names(self.estimator.labels)
         self._copying = self._wants_copy or self.estimator.counts_values
-        self._table, self._values, self._zeroed = Table(len(self.columns)), Counter[str](), 0
+        self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
         for number, column in enumerate(self.columns if self._copying else ()):
             cursor: int | None = 0
             position = state.head
@@ -114,7 +124,7 @@ class Model:
 
 def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:
     """A table of just these features, in one round trip."""
-    table = Table(len(columns))
+    table = Table(len(columns) // 2)
     rows, first = np.unique(table.insert(features.keys), return_index=True)
     table.counts[rows] = np.array(store.fetch(columns, features.names(first.astype(np.int32))), np.int32).T
     return table

@@ -22,7 +22,7 @@ class Layer(Model):
     """The shared model as one recipient sees it, for learning that recipient's labels."""
 
     def __init__(self, shared: Model, store: ModelStore) -> None:
-        self._shared, self.store = shared, store
+        self._shared, self.store, self._position = shared, store, None
 
     def refresh(self, head: str | None = None) -> bool:
         self._shared.refresh()

@@ -73,7 +73,7 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
         labels = settings.labels
         if state.tokenizer not in (None, VERSION):
             return [f"It was counted by tokenizer {state.tokenizer}, and this is {VERSION}."]
-        estimator, table, examples = estimators.create(settings), Table(2 * len(labels)), Counter[str]()
+        estimator, table, examples = estimators.create(settings), Table(len(labels)), Counter[str]()
         for page in filter(None, hold.examples()):
             features, shares = _read(store, estimator, page)
             rows = table.insert(features.keys)

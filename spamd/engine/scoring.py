@@ -13,7 +13,8 @@ from spamd.features.spans import Features
 from spamd.results import Verdict
 from spamd.store.models import ModelStore
 
-_CHUNK_CHARACTERS = 100_000  # small enough for the arrays to stay in the processor's cache
+_CHUNK_CHARACTERS = 60_000  # small enough for the arrays to stay in the processor's cache
+_MORE = 1000  # for a mail's envelope, or features
 _EVIDENCE = 20
 
 
@@ -39,7 +40,7 @@ def classify(
 
 
 def _chunks(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
-    sizes = [len(each.text) + len(each.envelope) + 20 * (1 + len(each.features)) for each in documents]
+    sizes = [len(each.text) + (_MORE if each.envelope or each.features else 0) for each in documents]
     start = 0
     if sum(sizes) > _CHUNK_CHARACTERS:
         for stop in (np.flatnonzero(np.diff(np.cumsum(sizes) // _CHUNK_CHARACTERS)) + 1).tolist():

@@ -1,20 +1,27 @@
 """Compile or load every inner loop, so that no caller's first message waits for it."""
 
+import numpy as np
+
 from spamd import estimators
 from spamd.engine import counting
 from spamd.estimators.base import Totals
 from spamd.estimators.table import Table
+from spamd.features import alphabet
 from spamd.features.document import read
 from spamd.features.spans import keys_of
+from spamd.limits import TEXT_CHARACTERS
 from spamd.settings import ModelSettings
 
-# Its Cyrillic letter loads the look-alikes.
-_MAIL = "Content-Type: text/html\n\n<p hidden>a</p>wаrm up".encode()
+# The alphabets of Europe and the Middle East, symbols, styled letters and emoji.
+_COMMON_BLOCKS = (0, 0x700), (0x2000, 0x27C0), (0x1D400, 0x1D800), (0x1F100, 0x1FB00)
+_MAIL = b"Content-Type: text/html\n\n<p hidden>a</p>warm up"
 
 
 def warm_up() -> None:
-    estimator, table = estimators.create(ModelSettings()), Table(4)
-    features = estimator.features([read(None, _MAIL)])
+    for block in _COMMON_BLOCKS:
+        alphabet.fill(np.arange(*block, dtype=np.uint32))
+    estimator, table = estimators.create(ModelSettings()), Table(2)
+    features = estimator.features([read(None, _MAIL), read("a " * TEXT_CHARACTERS)])
     table.insert(keys_of(counting.deltas(features, 2, [(0, 0, 1, 1)])[0][1]))
     table.sweep()
     counts = table.look_up(features.keys)

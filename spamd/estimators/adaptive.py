@@ -20,6 +20,7 @@ FULL_SURPRISE = 32
 """The weight of an example that the model got wholly wrong. Weights are integers, so that sums are exact."""
 
 _FIRST_SURPRISE = 2  # before every label has an example, nothing can be said to surprise
+_LEAST_SURPRISE = 2  # less teaches next to nothing, and would be a third of all stored counts
 _CAUTION = 0.5  # surprise is taken at half the score, so that learning goes on past a narrow win
 _PLAIN_WEIGHT, _PLAIN_ALPHA = 0.9, 0.4
 _SURPRISE_WEIGHT, _SURPRISE_BALANCE = 4.2, 0.9
@@ -59,8 +60,9 @@ class Adaptive(Estimator):
             return [_FIRST_SURPRISE] * len(labels)
         odds = scores.posteriors[: len(labels)] ** _CAUTION
         expected = odds[np.arange(len(labels)), labels] / odds.sum(axis=1)
-        weights: list[int] = np.rint(FULL_SURPRISE * (1 - expected)).astype(int).tolist()
-        return weights
+        weights = np.rint(FULL_SURPRISE * (1 - expected)).astype(int)
+        kept: list[int] = (weights * (weights >= _LEAST_SURPRISE)).tolist()
+        return kept
 
 
 def personal_evidence(shared: Counts, sizes: Indices, totals: Totals, weights: Counts, examples: Counts) -> Floats:
@@ -85,6 +87,19 @@ def _balance(totals: list[int]) -> list[float]:
 def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats) -> Floats:
     """Relative to the first label, which spares its logarithms."""
     labels = len(scales) // 2
+
+    def term(column: int, count: int) -> float:
+        return (_PLAIN_WEIGHT if column < labels else _SURPRISE_WEIGHT) * math.log(1 + count * float(scales[column]))
+
+    # Most counts are small, so a large batch takes their logarithms once.
+    known = np.zeros((len(scales), 1 + min(len(counts) // 16, 1023)))
+    for column in range(len(scales)):
+        for count in range(1, known.shape[1]):
+            known[column, count] = term(column, count)
+
+    def looked_up(column: int, count: int) -> float:
+        return float(known[column, np.uint32(count)]) if count < known.shape[1] else term(column, count)
+
     evidence = np.zeros((len(counts), labels))
     for message in range(len(offsets) - 1):
         start, end = offsets[message], offsets[message + 1]
@@ -93,13 +108,12 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats) 
             size -= 1
         damping = float(size) ** -_LENGTH_EXPONENT
         for label in range(1, labels):
-            for feature in range(start, end):
-                total = 0.0
-                for first, weight in ((0, _PLAIN_WEIGHT), (labels, _SURPRISE_WEIGHT)):
-                    own, base = counts[feature, first + label], counts[feature, first]
-                    if own | base:
-                        total += weight * math.log((1 + own * scales[first + label]) / (1 + base * scales[first]))
-                evidence[feature, label] = total * damping
+            for feature in range(np.uint32(start), np.uint32(end)):
+                plain = looked_up(label, counts[feature, label]) - looked_up(0, counts[feature, 0])
+                surprise = looked_up(labels + label, counts[feature, labels + label]) - looked_up(
+                    labels, counts[feature, labels]
+                )
+                evidence[feature, label] = (plain + surprise) * damping
     return evidence
 
 

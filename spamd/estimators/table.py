@@ -16,8 +16,8 @@ _LOW, _HIGH, _NEXT, _COUNTS = range(4)
 
 
 class Table:
-    def __init__(self, columns: int) -> None:
-        self._rows = np.zeros((64, _COUNTS + columns), np.int32)
+    def __init__(self, labels: int) -> None:
+        self._rows = np.zeros((64, _COUNTS + 2 * labels), np.int32)
         self._buckets = np.zeros(128, np.int32)
         self._used = 1
 
@@ -53,21 +53,30 @@ class Table:
 
 @compiled
 def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
-    halves, mask = keys.view(np.int32), len(buckets) - 1
-    # Two passes with no branch on what they load, so that cache misses overlap.
-    found = np.empty(len(keys), np.int32)
+    halves, mask, width = keys.view(np.int32), len(buckets) - 1, np.uint64(rows.shape[1])
+    cells = rows.reshape(-1)
+    # Every key takes one step along its chain in each pass, with no branch on what is loaded. So the
+    # cache misses overlap, which is most of the cost in a large model.
+    found, open_keys, waiting = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32), 0
     for index in range(len(keys)):
-        found[index] = buckets[halves[2 * index] & mask]
-    for index in range(len(keys)):
-        row = found[index]
-        found[index] = row if rows[row, _HIGH] == halves[2 * index + 1] else rows[row, _NEXT]
+        found[index], open_keys[np.uint32(waiting)] = buckets[np.uint32(halves[2 * index] & mask)], index
+        waiting += found[index] != 0
+    while waiting:
+        before, waiting = waiting, 0
+        for turn in range(before):
+            key = open_keys[turn]
+            row, at = found[key], np.uint64(found[key]) * width
+            differs = (cells[at] != halves[key + key]) | (
+                cells[at + np.uint64(_HIGH)] != halves[key + key + np.uint32(1)]
+            )
+            following = np.uint32(cells[at + np.uint64(_NEXT)])
+            found[key], open_keys[np.uint32(waiting)] = following if differs else row, key
+            waiting += differs & (following != 0)
     counts = np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32)
-    for index in range(len(keys)):
-        row, low, high = found[index], halves[2 * index], halves[2 * index + 1]
-        while (row != 0) & ((rows[row, _LOW] != low) | (rows[row, _HIGH] != high)):
-            row = rows[row, _NEXT]
-        for column in range(counts.shape[1]):
-            counts[index, column] = rows[row, _COUNTS + column]
+    for column in range(0, counts.shape[1], 2):
+        for index in range(len(keys)):
+            at = np.uint64(found[index]) * width + np.uint64(_COUNTS + column)
+            counts[index, column], counts[index, column + 1] = cells[at], cells[at + np.uint64(1)]
     return counts
 
 

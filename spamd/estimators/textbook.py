@@ -39,7 +39,7 @@ class Categorical(_Textbook):
             raise InputError("This model's estimator, categorical, reads columns. Send features.")
 
     def features(self, documents: Sequence[Document]) -> Features:
-        return from_names([column_values(document.features) for document in documents], _NAMES)
+        return from_names([column_values(document.features or {}) for document in documents], _NAMES)
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         examples, alpha = np.array(totals.examples), self.settings.alpha

@@ -49,6 +49,7 @@ def fill(codes: NDArray[np.uint32]) -> None:
             fill(TWINS[code : code + 1])
 
 
+@lru_cache(maxsize=4096)
 def describe(char: str) -> int:
     """The table's entry for one character."""
     category, name = unicode.category(char), unicode.name(char, "")

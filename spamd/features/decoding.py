@@ -11,7 +11,7 @@ _PARAMETER = re.compile(
     rb"[;\s](boundary|charset|filename|name)(\*\d*+\*?)?\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))", re.I
 )
 _PADDED_RUNS = 20_000  # some mailers pad every line
-_ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
+_ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?\n]*+(?:\n[ \t][^?\n]*+)*+)\?=(?:\s++(?==\?))?")
 _BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
 _NOT_BASE64 = bytes(set(range(256)) - set(binascii.b2a_base64(bytes(range(256)) * 3)) | set(b"\n"))
 # Charsets of mail that the web's Encoding Standard leaves out, or reads as something narrower.
@@ -27,6 +27,7 @@ _CODECS = {
 
 def decode_header(value: bytes, charset: bytes = b"") -> str:
     """A header's text: encoded words in their own charsets, raw bytes in ``charset``."""
+    charset = b"" if charset and _codec(charset[:40]).startswith("utf-16") else charset  # headers never are
     if b"=?" not in value:
         return decode_text(value, charset)
     pieces = _ENCODED_WORD.split(value)

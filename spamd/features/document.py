@@ -12,6 +12,7 @@ from spamd import limits
 from spamd.errors import InputError
 from spamd.features import mail as mails
 from spamd.features.excerpt import excerpt
+from spamd.limits import TEXT_CHARACTERS
 
 Scalar = str | int | float | bool | None
 
@@ -42,27 +43,31 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     subject: str = ""
     envelope: str = ""
     """A mail's other headers, its links and its structure: a line each, as ``name: value``."""
-    features: dict[str, str] = {}
+    features: dict[str, str] | None = None
 
     def contains(self, wanted: str) -> bool:
         """In any letter case."""
-        texts = self.text, self.subject, self.envelope, *self.features.values()
+        texts = self.text, self.subject, self.envelope, *(self.features or {}).values()
         return not wanted or any(wanted.casefold() in text.casefold() for text in texts)
 
 
 def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None) -> Document:
-    if text is not None and mail is not None:
+    if mail is None:
+        if text is None and features is None:
+            raise InputError("There is nothing to read. Send text, mail or features.")
+        document = Document(text or "")
+    elif text is not None:
         raise InputError("Both text and mail are given. Send one of them.")
-    body = text if mail is None else mail
-    if body is None and features is None:
-        raise InputError("There is nothing to read. Send text, mail or features.")
-    if body and len(body) > limits.MESSAGE_BYTES:
-        raise too_large(len(body))
-    document = Document(text or "") if mail is None else Document(*mails.read_mail(mail))
-    if len(document.text) > limits.TEXT_CHARACTERS:
+    elif len(mail) > limits.MESSAGE_BYTES:
+        raise too_large(len(mail))
+    else:
+        document = Document(*mails.read_mail(mail))
+    if len(document.text) > TEXT_CHARACTERS:
+        if len(document.text) > limits.MESSAGE_BYTES:
+            raise too_large(len(document.text))
         document.text = excerpt(document.text)
     if features is not None:
-        document.features = checked_values(features)
+        document.features = checked_values(features) or None
     return document
 
 
@@ -102,7 +107,11 @@ def checked_id(identity: bytes, field: str = "id") -> bytes:
 
 def well_formed(text: str) -> str:
     """The text without lone surrogates, which cannot be stored. It gets no longer, so its limit still holds."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def checked_values(features: Mapping[str, Scalar]) -> dict[str, str]:

@@ -13,7 +13,21 @@ from numpy.typing import NDArray
 
 from spamd.compiled import compiled
 from spamd.features.spans import Codes, code_points
-from spamd.features.tags import BLOCK, CLOSING, END, FLAGS, LINK, MAY_HIDE, NAME, PADDING, SIZES, START, VOID, Tags, tags_of
+from spamd.features.tags import (
+    BLOCK,
+    CLOSING,
+    END,
+    FLAGS,
+    LINK,
+    MAY_HIDE,
+    NAME,
+    PADDING,
+    SIZES,
+    START,
+    VOID,
+    Tags,
+    tags_of,
+)
 
 _LINK = re.compile(r"""(?i:https?:|mailto:)[^\s"'<>]{1,120}""")
 _HIDING = re.compile(

@@ -18,8 +18,9 @@ _NAMES = _VALUES | frozenset(
     b"list-unsubscribe errors-to dkim-signature".split()
 )
 _IDENTITY = frozenset(b"from to cc subject date message-id".split())
-_QUEUE_ID = re.compile(rb"\sid\s+\S+")
+_QUEUE_ID = re.compile(rb"id\s(?<=\sid\s)\s*+\S++")
 _MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
+_ONE_LINE = bytes.maketrans(b"\t", b" ")
 _HOPS = 3
 _VALUE_BYTES = 200
 _SUBJECT_BYTES = 1000
@@ -67,8 +68,8 @@ def read_mail(raw: bytes) -> tuple[str, str, str]:
             texts[plain_at] = shown if len(shown) > _SHORT_PAGE else f"{shown}\n{texts[plain_at]}".strip()
             plain_at, alternatives = None, False
     subject, headers = _headers(parts[0].headers, charset)
-    envelope = [*headers, *list(dict.fromkeys(structure))[:_LINES], *links[:_LINES]]
-    return "\n".join(texts), subject, "\n".join([" ".join(line.split()) for line in envelope])
+    lines = [*list(dict.fromkeys(structure))[:_LINES], *links[:_LINES]]
+    return "\n".join(texts), subject, "\n".join([headers, *[" ".join(line.split()) for line in lines]]).strip()
 
 
 def _share(parts: list[mime.Part], readable: str | tuple[str, ...]) -> int:
@@ -82,7 +83,7 @@ def _share(parts: list[mime.Part], readable: str | tuple[str, ...]) -> int:
     return limits.PART_BYTES
 
 
-def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, list[str]]:
+def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, str]:
     fields = {name: value for name, value in headers if name in _NAMES}
     lines = [
         b"%s: %s" % (name, value[:_VALUE_BYTES]) if name in _VALUES else name + b":" for name, value in fields.items()
@@ -91,7 +92,9 @@ def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, list[str]]:
     hops = [value for name, value in headers if name == b"received"][-_HOPS:]
     lines += [b"received: " + _QUEUE_ID.sub(b"", hop[: 2 * _VALUE_BYTES].rsplit(b";", 1)[0]) for hop in hops]
     subject = decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset)
-    return " ".join(subject.split()), [decode_header(line, charset) for line in lines]
+    # Folded lines are joined by their leading white space.
+    text = decode_header(b"\n".join([line.translate(_ONE_LINE, b"\r\n") for line in lines]), charset)
+    return " ".join(subject.split()), text
 
 
 def lasting_content(raw: bytes) -> Iterator[bytes | memoryview]:

@@ -6,12 +6,14 @@ malformed mail that spam is full of. This one makes a single pass without recurs
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from spamd import limits
 from spamd.features.decoding import decode_header, decode_transfer, parameters_of
 
 Headers = list[tuple[bytes, bytes]]
+_Description = tuple[str, bytes, str, bytes, bytes]
 
 _LEAD_IN = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:[\r\n]++(?=From |(?i:from|to|date|subject|received|return-path|delivered-to|"
@@ -30,6 +32,7 @@ _NO_TEXT = re.compile(
 _UP_TO_LAST_PART = re.compile(rb".*\n--[^\n]*+(?<!--)(?<!--\r)\n(?=\s{0,99}+[^-\s])", re.S)
 _SALVAGED_HEADER_BYTES = 1000
 _AFTER_STRAY_LINE = 16 * 2**10
+_REMEMBERED_BYTES = 100
 _NAME_BYTES = 100
 _DELIMITER_BYTES = 256
 _FILENAME_BYTES = 2000
@@ -148,14 +151,19 @@ def _next_text(raw: bytes, position: int, stop: int) -> Part:
     return Part(headers, media_type, charset, filename, encoding, raw, start, len(raw) if end < 0 else end)
 
 
-def _describe(headers: Headers, default_type: str) -> tuple[str, bytes, str, bytes, bytes]:
+def _describe(headers: Headers, default_type: str) -> _Description:
     """A part's media type, charset, file name, transfer encoding and boundary."""
-    fields = dict(reversed(headers))
-    content_type = fields.get(b"content-type", b"").lstrip()
-    parameters = parameters_of(content_type + b";" + fields.get(b"content-disposition", b""))
+    field = dict(reversed(headers)).get
+    values = field(b"content-type", b""), field(b"content-disposition", b""), field(b"content-transfer-encoding", b"")
+    is_short = len(values[0]) + len(values[1]) + len(values[2]) < _REMEMBERED_BYTES
+    return (_remembered if is_short else _description)(*values, default_type)
+
+
+def _description(content_type: bytes, disposition: bytes, encoding: bytes, default_type: str) -> _Description:
+    content_type, encoding = content_type.lstrip(), encoding.strip().lower()
+    parameters = parameters_of(content_type + b";" + disposition)
     found = _MEDIA_TYPE.match(content_type)
     name = parameters.get(b"filename") or parameters.get(b"name")
-    encoding = fields.get(b"content-transfer-encoding", b"").strip().lower()
     if encoding.startswith((b"base64", b"quoted-printable", b'"')):  # mail readers ignore quotes and comments
         encoding = next((known for known in _ENCODINGS if known in encoding), encoding)
     return (
@@ -165,6 +173,9 @@ def _describe(headers: Headers, default_type: str) -> tuple[str, bytes, str, byt
         encoding,
         parameters.get(b"boundary", b"").rstrip(),
     )
+
+
+_remembered = lru_cache(maxsize=1024)(_description)  # most parts have one of a few
 
 
 def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:

@@ -107,7 +107,9 @@ def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys, 
     keys = np.empty(offsets[-1], np.uint64)
     for span in range(len(keys)):
         start, end = np.uint32(spans[span, START]), np.uint32(spans[span, END])
-        total = (seeds[np.uint32(spans[span, FAMILY])] - sums[start]) * powers[min(end - start, np.uint32(_LONGEST))] + sums[end]
+        total = (seeds[np.uint32(spans[span, FAMILY])] - sums[start]) * powers[
+            min(end - start, np.uint32(_LONGEST))
+        ] + sums[end]
         keys[span] = (total ^ total >> np.uint64(32)) * _SPREAD
     bits = 10
     for message in range(len(offsets) - 1):

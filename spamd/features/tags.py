@@ -20,13 +20,18 @@ def _packed(text: str) -> int:
 
 _SEVEN = 2**56 - 1
 _BLOCKS = tuple(
-    map(_packed, "p br div td th tr table li ul ol dl dd dt h1 h2 h3 h4 h5 h6 hr img center blockquote pre option section".split())
+    map(
+        _packed,
+        "p br div td th tr table li ul ol dl dd dt h1 h2 h3 h4 h5 h6 hr img center blockquote pre option section".split(),
+    )
 )
 _VOIDS = tuple(map(_packed, "img br hr input meta link area col wbr base".split()))
 _UNSEEN = tuple(map(_packed, ("script", "style", "title")))
 _HINTS = _packed("display"), _packed("opacity")
 _HIDDEN, _FONT_SIZE, _HTTP, _MAIL = map(_packed, ("hidden", "font-size", "http", "mail"))
-_OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _SPACE, _ZERO, _A, _Z = map(ord, "<>/!?-=\"' 0az")
+_OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _SPACE, _ZERO, _A, _Z = map(
+    ord, "<>/!?-=\"' 0az"
+)
 _COLON = ord(":")
 _LOWER = 0x20
 _LONGEST_VALUE = 2000

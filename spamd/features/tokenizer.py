@@ -34,7 +34,7 @@ _ZERO, _LETTER = ord("0"), ord("a")
 
 def tokenize(documents: Sequence[Document]) -> Features:
     texts = [document.text for document in documents]
-    if any(document.subject or document.envelope or document.features for document in documents):
+    if [each for each in documents if each.subject or each.envelope or each.features]:
         texts += [document.subject for document in documents]
         texts += [document.envelope for document in documents]
         texts += ["\n".join(column_values(each.features)) if each.features else "" for each in documents]

@@ -1,5 +1,6 @@
 """Cut a batch of texts into tokens: one array of folded code points, with a space after each token."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,48 +33,53 @@ class Tokens(NamedTuple):
 
 def cut(texts: list[str], first_envelope: int, first_verbatim: int) -> Tokens:
     """From ``first_envelope`` on, punctuation is dropped. From ``first_verbatim`` on, each line is a token."""
-    source, lengths, signs, any_signs = _surveyed(texts, first_verbatim)
+    source, bounds, signs, any_signs = _surveyed(texts, first_verbatim)
     if any_signs & _COMPOSITE:
-        for index in np.flatnonzero(signs & _COMPOSITE).tolist():
-            texts[index], decorated = compose(texts[index])
-            signs[index] |= disguise.MARKS * decorated
-        source, lengths, _, _ = _surveyed(texts, first_verbatim)
-    return Tokens(*_cut(source, lengths, signs, first_envelope, first_verbatim, alphabet.TABLE, alphabet.TWINS))
+        places = np.flatnonzero(signs & _COMPOSITE)
+        composed, decorated = zip(*[compose(texts[place]) for place in places.tolist()], strict=True)
+        more, more_bounds, _, _ = _surveyed(composed, len(composed))
+        bounds[places], signs[places] = more_bounds + len(source), signs[places] | disguise.MARKS * np.array(decorated)
+        source = np.concatenate([source, more])
+    return Tokens(*_cut(source, bounds, signs, first_envelope, first_verbatim, alphabet.TABLE, alphabet.TWINS))
 
 
-def _surveyed(texts: list[str], count: int) -> tuple[Codes, Indices, Indices, int]:
+def _surveyed(texts: Sequence[str], count: int) -> tuple[Codes, Indices, Indices, int]:
     source, lengths = code_points("".join(texts)), np.fromiter(map(len, texts), np.int32, len(texts))
-    signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+    bounds, signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
     if any_signs & _UNKNOWN:
-        alphabet.fill(source)
-        signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
-    return source, lengths, signs, any_signs
+        alphabet.fill(code_points("".join([texts[place] for place in np.flatnonzero(signs & _UNKNOWN).tolist()])))
+        bounds, signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+    return source, bounds, signs, any_signs
 
 
 @compiled
-def _survey(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, int]:
-    """What single characters give away, for each of the first texts and for any."""
+def _survey(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, Indices, int]:
+    """Where each text begins and ends; and what single characters give away, in each of the first texts and in any."""
     signs, any_signs, end = np.zeros(len(lengths), np.int32), 0, 0
-    for text in range(min(count, len(lengths))):
+    bounds = np.empty((len(lengths), 2), np.int32)
+    for text in range(len(lengths)):
         begin, end = end, end + int(lengths[text])
+        bounds[text, 0], bounds[text, 1] = begin, end
+        if text >= count:
+            continue
         flags, unknown = np.uint32(0), False
         for at in range(np.uint32(begin), np.uint32(end)):
             flags, unknown = flags | table[source[at]], unknown | (table[source[at]] == 0)
-        found = _UNKNOWN * unknown | _STYLED * (flags & STYLED > 0) | _COMPOSITE * (flags & COMPOSITE > 0)
+        found = _UNKNOWN * int(unknown) | _STYLED * int(flags & STYLED > 0) | _COMPOSITE * int(flags & COMPOSITE > 0)
         for at in range(begin, end if flags & INVISIBLE else begin):
             # Emoji and many scripts need joiners. ASCII never does.
             found |= _HIDDEN * (table[source[at]] & INVISIBLE > 0 and (at == begin or source[at - 1] < 128))
         signs[text], any_signs = found, any_signs | found
-    return signs, any_signs
+    return bounds, signs, any_signs
 
 
 @compiled
 def _cut(
-    source: Codes, lengths: Indices, signs: Indices, first_envelope: int, first_verbatim: int, table: Codes, twins: Codes
+    source: Codes, bounds: Indices, signs: Indices, first_envelope: int, first_verbatim: int, table: Codes, twins: Codes
 ) -> tuple[Codes, Indices, Indices]:
     codes = np.empty(2 * len(source) + 2, np.uint32)
     starts = np.empty(len(source) + 2, np.int32)
-    tallies = np.zeros((len(lengths) + 1, 5), np.int32)
+    tallies = np.zeros((len(bounds) + 1, 5), np.int32)
 
     def scan(text: Codes, begin: int, end: int, size: int, count: int, dropped: int) -> tuple[int, int, int, int, bool]:
         """It writes ahead and then advances or not, since no processor can foresee where words end."""
@@ -100,9 +106,9 @@ def _cut(
         codes[size] = _SPACE
         return size + int(length != 0), count, capitals, digits, suspect | (recent << 2 & _RECENT == _FOUR_ALONE)
 
-    size = count = end = 0
-    for text in range(len(lengths)):
-        begin, end = end, end + int(lengths[text])
+    size = count = 0
+    for text in range(len(bounds)):
+        begin, end = int(bounds[text, 0]), int(bounds[text, 1])
         first, first_code, capitals, digits, found = count, size, 0, 0, 0
         if text < first_verbatim:
             dropped = SYNTAX * (text >= first_envelope)

@@ -83,7 +83,10 @@ class Channel:
         if isinstance(error, redis.AuthenticationError):
             kind = DeniedError
         elif isinstance(error, redis.exceptions.AskError):
-            kind, cause = BrokenError, f"slot {error.slot_id} is moving to another shard; if that was interrupted, run `redis-cli --cluster fix`"
+            kind, cause = (
+                BrokenError,
+                f"slot {error.slot_id} is moving to another shard; if that was interrupted, run `redis-cli --cluster fix`",
+            )
         elif "unexpected symbol near '#'" in cause:
             cause = "spamd needs Redis 7.0 or later, or Valkey"
         return kind(f"Redis at {self._address}: {cause}.")

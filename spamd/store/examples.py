@@ -1,6 +1,7 @@
 """A learnt example, and its stored form."""
 
 import zlib
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
@@ -22,7 +23,7 @@ class Example(Struct, gc=False, array_like=True):
     packed: bytes
     current_at: int
     """Its body is newer than any message with its id that was added up to this time, in milliseconds."""
-    earlier: list[tuple[str, int]] = []
+    earlier: Sequence[tuple[str, int]] = ()
     """The labels it had before, with their times, the latest last."""
 
     @property

@@ -43,11 +43,11 @@ class Inbox:
     def fileno(self) -> int:
         return self._channel.fileno()
 
-    def request(self, most: int, wait_ms: int, *, take_new: bool = True) -> None:
+    def request(self, most: int, wait_ms: int, *, take_new: bool = True, after: bytes = b"") -> None:
         # The blocking read only wakes one worker. Its entry is then pending, where the script finds it.
         wait: Command = ("XREADGROUP", "GROUP", GROUP, self._consumer, "COUNT", 1, "BLOCK", wait_ms)
         sizes = (most, limits.BATCH_BYTES, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
-        read = scripts.READ(self._keys, self._consumer, *sizes, self.after, int(take_new), *self._lease)
+        read = scripts.READ(self._keys, self._consumer, *sizes, after or self.after, int(take_new), *self._lease)
         self._channel.send([read] if self.more else [(*wait, "STREAMS", self.stream, ">"), read])
         self.requested_at = time.monotonic()
 

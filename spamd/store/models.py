@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from spamd.errors import BusyError, ModelError
+from spamd.features.document import Document
 from spamd.settings import ModelSettings
 from spamd.store import examples, scripts
 from spamd.store.examples import VERSION_BYTES, Example
@@ -70,15 +71,17 @@ class Progress(NamedTuple):
     page: Page | None
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct, gc=False):
     example: Example
     version: bytes
 
 
-class Replacement(NamedTuple):
+class Replacement(msgspec.Struct, gc=False):
     id: bytes
     old: Stored | None
     new: Example | None
+    document: Document | None = None
+    """The new example's, if it is at hand."""
 
 
 class Receipt(msgspec.Struct):
@@ -175,15 +178,18 @@ class ModelStore:
         replacements: Sequence[Replacement],
         deltas: Deltas,
         receipt: Receipt | None = None,
-    ) -> bool:
-        """False if something that went into the replacements has changed since it was read."""
+    ) -> tuple[str, State] | None:
+        """The head before and the state after. None if what went into the replacements has changed since it was read."""
         columns, version = column_names(labels), secrets.token_bytes(VERSION_BYTES)
-        numbers = {label: number for number, label in enumerate(labels, 1)}
+        numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
         gained = dict.fromkeys(labels, 0)
         rows: list[Argument] = []
-        for identity, old, new in replacements:
-            rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", 0)
-            rows += (examples.to_record(new, version), numbers[new.label], new.time) if new else (b"", 0, 0)
+        for each in replacements:
+            identity, old, new = each.id, each.old, each.new
+            rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", b"0")
+            rows += (
+                (examples.to_record(new, version), numbers[new.label], b"%d" % new.time) if new else (b"", b"0", b"0")
+            )
             if old:
                 gained[old.example.label] -= 1
             if new:
@@ -203,7 +209,7 @@ class ModelStore:
         answer = self.link.call(*script(keys, msgspec.json.encode(given), msgspec.msgpack.encode(deltas), *rows))
         if answer == b"locked":
             raise LockedError(self.name)
-        return bool(answer == b"done")
+        return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))
 
 
 def states_of(stores: Sequence[ModelStore]) -> list[State | None]:

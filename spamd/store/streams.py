@@ -26,7 +26,7 @@ class Extra(NamedTuple):
     fields: Sequence[str]
 
 
-class Settlement(NamedTuple):
+class Settlement(msgspec.Struct, gc=False):
     entry: bytes
     id: bytes
     reply: str | None
@@ -120,8 +120,14 @@ class Streams:
         """Gives whether entries are still pending, and the rows that came too late."""
         keys = [stream, self.keys.rejects, self.keys.lease]
         rows: list[Argument] = []
-        for entry, identity, reply, outcome, error in settlements:
-            rows += (entry, identity, self._reply_place(keys, reply), outcome, error)
+        for each in settlements:
+            rows += (
+                each.entry,
+                each.id,
+                self._reply_place(keys, each.reply) if each.reply else b"0",
+                each.outcome,
+                each.error,
+            )
         pending, late = self.link.call(*scripts.SETTLE(keys, release, *rows))
         return bool(pending), late
 

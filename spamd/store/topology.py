@@ -3,7 +3,7 @@
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
@@ -83,7 +83,10 @@ class Topology:
         several = _SEVERAL_HOSTS.fullmatch(url)
         self._seeds = list(_hosts(several[2], 6379)) if several else [None]
         url = several[1] + several[2].partition(",")[0] + several[3] if several else url
-        self.dialler, self._asking = Dialler(url, address, timeout), Dialler(url, address, min(timeout, _ASKING_SECONDS))
+        self.dialler, self._asking = (
+            Dialler(url, address, timeout),
+            Dialler(url, address, min(timeout, _ASKING_SECONDS)),
+        )
         self.is_cluster: bool | None = None
         self.stale = True
         self._first_slots, self._shards = [0], list[Node]([None])

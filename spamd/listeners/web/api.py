@@ -6,7 +6,7 @@ from functools import partial
 from starlette.requests import Request
 
 from spamd.admin.status import Status, gather
-from spamd.engine.fields import lesson_of, switch
+from spamd.engine.fields import label_of, switch
 from spamd.engine.lessons import Lesson
 from spamd.errors import InputError, SpamdError
 from spamd.listeners.desk import Desk
@@ -60,7 +60,7 @@ def endpoints(desk: Desk, settings: Settings, token: str) -> list[Endpoint]:
                     label = "" if each.label is None else str(each.label)
                     model, lesson = (
                         each.model or DEFAULT_MODEL,
-                        lesson_of(each.message(sent.mail), each.action or "", label),
+                        Lesson.of(each.message(sent.mail), label_of(each.action or "", label)),
                     )
                     lesson.expected = each.content
                 by_model.setdefault(model, {})[place] = lesson, each.undoable

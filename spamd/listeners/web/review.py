@@ -85,7 +85,7 @@ class Period(Struct):
 def endpoints(desk: Desk) -> list[Endpoint]:
     def shown(model: str, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
         sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
-        return sender, *tint(desk.ready_engine().model(model), document, characters), document.features
+        return sender, *tint(desk.ready_engine().model(model), document, characters), document.features or {}
 
     async def messages(request: Request) -> Messages:
         """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""

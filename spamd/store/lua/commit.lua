@@ -4,7 +4,8 @@
 --             receipt: {stream, previous, entry, outcomes} or absent},
 --       msgpack [[column number, names, changes]...],
 --       then for each example: id, old version, old label number, record, label number, time
--- Gives 'done', 'locked', or 'stale' if anything that the caller read has changed since.
+-- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
+-- read has changed since.
 
 local meta_key, log, examples, applied = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local labels = (#KEYS - 4) / 3
@@ -19,34 +20,15 @@ if (meta.settings or '') ~= given.settings or (meta.format or given.format) ~= g
 end
 if receipt and (redis.call('HGET', applied, receipt.stream) or '') ~= receipt.previous then return 'stale' end
 expect_type(log, 'stream')
+for i = 5, #KEYS do expect_type(KEYS[i], i <= 4 + labels and 'zset' or 'hash') end
 
-local writes = {}
-local function planned(command, key)
-  writes[#writes + 1] = {command, key, {}}
-  return writes[#writes][3]
-end
-
-local function read_fields(key, names)
-  local values = {}
-  for first = 1, #names, 4000 do
-    for i, value in ipairs(redis.call('HMGET', key, unpack(names, first, math.min(first + 3999, #names)))) do
-      values[first + i - 1] = value
-    end
-  end
-  return values
-end
-
-local ids, unlisted, listed = {}, {}, {}
+local ids = {}
 for i = 3, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
-for label = 1, labels do
-  expect_type(KEYS[4 + label], 'zset')
-  unlisted[tostring(label)] = planned('ZREM', KEYS[4 + label])
-  listed[tostring(label)] = planned('ZADD', KEYS[4 + label])
-end
-local dropped, stored = planned('HDEL', examples), planned('HSET', examples)
-for n, old in ipairs(read_fields(examples, ids)) do
+local dropped, stored, unlisted, listed = {}, {}, {}, {}
+for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
+for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
   local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 3, 6 * n + 2)
-  if string.sub(old or '', 1, 8) ~= version then return 'stale' end
+  if (old and string.sub(old, 1, 8) or '') ~= version then return 'stale' end
   if old and old_label ~= label then table.insert(unlisted[old_label], id) end
   if record == '' then
     dropped[#dropped + 1] = id
@@ -56,37 +38,37 @@ for n, old in ipairs(read_fields(examples, ids)) do
     order[#order + 1], order[#order + 2] = time, id
   end
 end
+local columns = cmsgpack.unpack(ARGV[2])
 
--- Writing a number as text is the slow part of the loop below, and most counts are small.
+-- Nothing below can fail.
+call_sliced('HDEL', examples, dropped)
+call_sliced('HSET', examples, stored)
+for label = 1, labels do
+  call_sliced('ZREM', KEYS[4 + label], unlisted[tostring(label)])
+  call_sliced('ZADD', KEYS[4 + label], listed[tostring(label)])
+end
+
+-- Redis is slow to write a number as text, and most changes are small.
 local as_text = setmetatable({}, {__index = function(texts, number)
   texts[number] = string.format('%d', number)
   return texts[number]
 end})
 
 local function add(key, names, changes)
-  local zeroed, changed, size = planned('HDEL', key), planned('HSET', key), 0
-  for i, old in ipairs(read_fields(key, names)) do
-    local count = (old or 0) + changes[i]
-    if count > 0 then
-      changed[size + 1], changed[size + 2], size = names[i], as_text[count], size + 2
-    else
-      zeroed[#zeroed + 1] = names[i]
-    end
+  local call = redis.pcall
+  for i = 1, #names do
+    local count = call('HINCRBY', key, names[i], as_text[changes[i]])
+    -- A field that someone spoilt is dropped too, and `spamd check` finds it.
+    if type(count) ~= 'number' or count <= 0 then call('HDEL', key, names[i]) end
   end
 end
 
-for _, column in ipairs(cmsgpack.unpack(ARGV[2])) do add(KEYS[5 + labels + column[1]], column[2], column[3]) end
-local total_names, total_changes = {}, {}
-for name, change in pairs(given.totals) do
-  total_names[#total_names + 1], total_changes[#total_changes + 1] = name, change
-end
-add(meta_key, total_names, total_changes)
-
-for _, write in ipairs(writes) do call_sliced(write[1], write[2], write[3]) end
+for _, column in ipairs(columns) do add(KEYS[5 + labels + column[1]], column[2], column[3]) end
+for name, change in pairs(given.totals) do add(meta_key, {name}, {change}) end
 if receipt then
   redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', receipt.outcomes)
 end
-if #ids == 0 then return 'done' end
+if #ids == 0 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 
 local head = next_head(meta.head, given.stamp)
 redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head)
@@ -103,4 +85,4 @@ if given.logged then
   redis.call('XADD', log, head, 'after', meta.head or '', 'changes', ARGV[2])
   redis.call('HSET', meta_key, 'log_bytes', bytes + #ARGV[2] + 50)
 end
-return 'done'
+return {meta.head or '', redis.call('HGETALL', meta_key)}

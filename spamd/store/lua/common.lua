@@ -38,10 +38,13 @@ local function reply(key, ...)
   if not redis.pcall('XADD', key, 'MAXLEN', '~', 100000, '*', ...).err then redis.call('EXPIRE', key, 60) end
 end
 
+local PADDINGS = {'00', '0', ''}
+
 -- An entry id as a score that a double holds exactly: milliseconds, then three digits of sequence.
 local function entry_score(entry)
-  local ms, sequence = string.match(entry, '(%d+)-(%d+)')
-  return ms .. (#sequence > 3 and '999' or string.rep('0', 3 - #sequence) .. sequence)
+  local dash = string.find(entry, '-', 1, true)
+  local padding = PADDINGS[#entry - dash]
+  return string.sub(entry, 1, dash - 1) .. (padding or '999') .. (padding and string.sub(entry, dash + 1) or '')
 end
 
 local function is_before(a, b)
@@ -59,11 +62,11 @@ local function walk(read, after, budget, visit)
   while budget.entries > 0 and budget.bytes > 0 do
     local wanted = math.min(step, budget.entries)
     local entries = read(after, wanted)
-    step = 8
+    step = math.min(2 * step, 16)
     for _, entry in ipairs(entries) do
       local size = entry[2] and size_of(entry[2]) or 0
       if budget.bytes <= 0 then return true end
-      if size > 16384 then step = 1 end
+      if size > 16384 then step = 1 elseif size > 512 then step = math.min(step, 8) end
       budget.entries, budget.bytes, after = budget.entries - 1, budget.bytes - size, entry[1]
       visit(entry, size)
     end

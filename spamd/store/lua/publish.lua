@@ -11,25 +11,31 @@ expect_type(ids, 'zset')
 local extras, index, entries = cjson.decode(ARGV[3]), {}, {}
 local any_extras, no_extra = next(extras), {0, ''}
 
+local call, ARGV, name_start, row, indexed = redis.call, ARGV, model .. ':', 0, 0
+
+local function add_verdict(send, key, i, entry, ...)
+  return send('XADD', key, '*', 'id', ARGV[i + 1], 'entry', entry, 'model', model, 'label', ARGV[i + 2],
+    'score', ARGV[i + 3], 'probability', ARGV[i + 4], 'unsure', ARGV[i + 5], ...)
+end
+
+local function as_reply(_, key, _, ...) reply(key, ...) end
+
 for i = 4, #ARGV, 6 do
-  local entry, id, row = ARGV[i], ARGV[i + 1], #entries
-  local extra = any_extras and extras[tostring(row)] or no_extra
+  local entry, id, extra = ARGV[i], ARGV[i + 1], any_extras and extras[tostring(row)] or no_extra
   if via ~= '' then
-    entry = redis.call('XADD', source, '*', 'id', id, 'model', model, 'recipient', extra[2], 'document', entry)
-  elseif redis.call('XACK', source, GROUP, entry) == 0 then
+    entry = call('XADD', source, '*', 'id', id, 'model', model, 'recipient', extra[2], 'document', entry)
+    add_verdict(call, verdicts, i, entry, 'via', via, unpack(extra, 3))
+  elseif call('XACK', source, GROUP, entry) == 0 then
     entry = false
+  else
+    add_verdict(call, verdicts, i, entry, unpack(extra, 3))
+    if extra[1] > 0 then add_verdict(as_reply, KEYS[extra[1]], i, entry, unpack(extra, 3)) end
   end
-  entries[row + 1] = entry
-  if entry then
-    local fields = {
-      'id', id, 'entry', entry, 'model', model, 'label', ARGV[i + 2], 'score', ARGV[i + 3],
-      'probability', ARGV[i + 4], 'unsure', ARGV[i + 5], unpack(extra, 3),
-    }
-    if via ~= '' then fields[#fields + 1], fields[#fields + 2] = 'via', via end
-    redis.call('XADD', verdicts, '*', unpack(fields))
-    if extra[1] > 0 then reply(KEYS[extra[1]], unpack(fields)) end
-    if id ~= entry then index[#index + 1], index[#index + 2] = entry_score(entry), model .. ':' .. id end
+  if entry and id ~= entry then
+    index[indexed + 1], index[indexed + 2], indexed = entry_score(entry), name_start .. id, indexed + 2
   end
+  row = row + 1
+  entries[row] = entry
 end
 call_sliced('ZADD', ids, index, 'GT')
 return {entries, redis.call('TIME')}
