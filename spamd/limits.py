@@ -24,3 +24,5 @@ SKIPPED_BYTES = 16 * 2**20
 # A batch ends at whichever comes first.
 BATCH_ENTRIES = 1000
 BATCH_BYTES = 2**19
+FEEDBACK_BATCHES = 4
+"""Feedback is read this many batches at a time, so that one is parsed while another is committed."""

@@ -1,8 +1,7 @@
 """The calls that ``Filter`` and ``Client`` share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Self, TypeVar
 
 from spamd import limits, settings
@@ -78,9 +77,16 @@ def many(messages: Iterable[Given]) -> Iterable[Given]:
     return messages
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, limits.BATCH_ENTRIES)):
+def batches(items: Iterable[T], size_of: Callable[[T], int], times: int = 1) -> Iterator[list[T]]:
+    """Each is as large as so many of a worker's."""
+    batch, size = list[T](), 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) >= times * limits.BATCH_ENTRIES or size >= times * limits.BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
         yield batch
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from spamd import limits
-from spamd.api.base import Given, Interface, as_message, many
+from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.errors import InputError, UnavailableError
 from spamd.features.document import Message, checked_values, content_id, id_bytes, too_large
 from spamd.results import Outcome, Verdict
@@ -83,7 +83,7 @@ class Client(Interface):
         return layout.by_partition([entry.get("id", b"") for entry in entries])
 
     def _ask(self, stream: str, entries: Iterable[_Entry]) -> Iterator[Fields]:
-        for batch in _batches(entries):
+        for batch in batches(entries, lambda entry: sum(map(len, entry.values())), 8):  # work for several workers
             token, answers = secrets.token_urlsafe(12), dict[int, Fields]()
             sent = [
                 (
@@ -110,18 +110,6 @@ class Client(Interface):
                 after, deadline = found[-1][0], time.monotonic() + self._timeout
         streams.drop_replies(token)
         return [replies[entry] for entry in entries]
-
-
-def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
-    batch, size = list[_Entry](), 0
-    for entry in entries:
-        batch.append(entry)
-        size += sum(map(len, entry.values()))
-        if len(batch) >= 4 * limits.BATCH_ENTRIES or size >= 16 * limits.BATCH_BYTES:  # work for several workers
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _utf8(text: str) -> bytes:

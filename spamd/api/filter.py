@@ -3,14 +3,17 @@
 import threading
 import time
 from collections.abc import Iterable
-from itertools import islice
+from contextlib import closing
+from itertools import islice, starmap
 
 from spamd.api.base import Given, Interface, as_message, batches, many
+from spamd.engine.ahead import ahead
 from spamd.engine.core import Engine, store_settings
 from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
 from spamd.features.document import Document, Message, id_bytes, read
+from spamd.limits import FEEDBACK_BATCHES
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 
@@ -64,19 +67,23 @@ class Filter(Interface):
 
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        for batch in batches(Lesson.of(as_message(message), label) for message, label in lessons):
+        pairs = ((as_message(message), label) for message, label in lessons)
+        for batch in batches(pairs, lambda pair: len(pair[0].text or pair[0].mail or ""), 2 * FEEDBACK_BATCHES):
             for outcome in self._learn(batch):
                 if isinstance(outcome, InputError):
                     raise outcome
                 outcomes.append(outcome)
         return outcomes
 
-    def _learn(self, lessons: list[Lesson]) -> list[Outcome | InputError]:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def _learn(self, pairs: list[tuple[Message, str | None]]) -> list[Outcome | InputError]:
+        deadline, outcomes = time.monotonic() + _PATIENCE_SECONDS, list[Outcome | InputError]()
         while True:
+            rest = pairs[len(outcomes) :]
             try:
-                with self._lock:
-                    return self._engine.learn(self.model, lessons)
+                with self._lock, closing(ahead(self._database.link, starmap(Lesson.of, rest), len(rest))) as chunks:
+                    for chunk in chunks:
+                        outcomes += self._engine.learn(self.model, chunk)
+                return outcomes
             except BusyError:
                 if time.monotonic() > deadline:
                     raise

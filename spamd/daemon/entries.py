@@ -1,14 +1,17 @@
 """What a worker does with a batch of entries: exactly one verdict, learning effect or reject for each."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from msgspec import Struct
 
 from spamd.engine import publishing
+from spamd.engine.ahead import ahead
 from spamd.engine.core import Engine
 from spamd.engine.fields import body_of, label_of, switch
 from spamd.engine.isolating import as_input_error, isolating
@@ -26,6 +29,7 @@ from spamd.store.streams import Fields, Settlement, Streams, entry_order
 
 T = TypeVar("T")
 
+_DEFAULT_MODEL = DEFAULT_MODEL.encode()
 _TOKEN = re.compile(rb"[A-Za-z0-9_-]{1,64}")
 
 
@@ -46,7 +50,7 @@ class Handler:
         """Gives the reason if some stay pending, because their model cannot be used now."""
         rejects: list[Settlement] = []
         held: SpamdError | None = None
-        for model, jobs in _parse(entries, _job, rejects).items():
+        for model, jobs in _by_model(_parse(entries, _job, rejects)).items():
             try:
                 isolating(partial(self._classify, model), jobs, partial(_refuse, rejects))
             except (ModelError, BusyError) as error:
@@ -55,11 +59,12 @@ class Handler:
             self._settle(self._streams.keys.messages, rejects)
         return held
 
-    def feedback(self, entries: Sequence[Entry], holder: str) -> bool:
+    def feedback(self, entries: list[Entry], holder: str) -> bool:
         """With a ``holder``, its lease is given up. Gives whether more feedback is pending."""
         settled, source = list[Settlement](), Source(self._streams, entries[0][0].decode())
-        for model, feedback in _parse(entries, _feedback, settled).items():
-            isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
+        with closing(ahead(self._streams.link, _parse(entries, _feedback, settled), len(entries))) as chunks:
+            for model, feedback in chain.from_iterable(_by_model(chunk).items() for chunk in chunks):
+                isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
         return self._settle(self._streams.keys.feedback, settled, holder)
 
     def reject(self, stream: str, entry: Entry, error: InputError) -> None:
@@ -92,10 +97,8 @@ class Handler:
 
 def _parse(
     entries: Sequence[Entry], content: Callable[[bytes, bytes, str | None, Fields], T], rejects: list[Settlement]
-) -> dict[str, list[T]]:
-    """The good entries, by model and in order."""
-    by_model: dict[bytes, list[T]] = {}
-    default = DEFAULT_MODEL.encode()
+) -> Iterator[tuple[bytes, T]]:
+    """The good entries, each with its model."""
     for entry in entries:
         flat = iter(entry[1])
         fields = dict(zip(flat, flat))  # noqa: B905  (strict would double its cost)
@@ -108,8 +111,14 @@ def _parse(
         except Exception as error:
             rejects.append(_refusal(entry[0], fields, as_input_error(error)))
         else:
-            by_model.setdefault(fields.get(b"model") or default, []).append(parsed)
-    return {model.decode(errors="surrogateescape"): group for model, group in by_model.items()}
+            yield fields.get(b"model") or _DEFAULT_MODEL, parsed
+
+
+def _by_model(items: Iterable[tuple[bytes, T]]) -> dict[str, list[T]]:
+    groups = defaultdict[bytes, list[T]](list)
+    for model, item in items:
+        groups[model].append(item)
+    return {model.decode(errors="surrogateescape"): group for model, group in groups.items()}
 
 
 def _job(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> Job:

@@ -18,7 +18,7 @@ from spamd.store.models import Deltas, Receipt, Replacement, Stored
 
 UNKNOWN, CHANGED = "unknown", "changed"
 
-_MOST_EXAMPLES = 500
+_MOST_EXAMPLES = 1001
 _EARLIER_LABELS = 8
 _EXPIRED_AT_A_TIME = 5000
 

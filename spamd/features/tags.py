@@ -22,7 +22,7 @@ _SEVEN = 2**56 - 1
 _BLOCKS = tuple(
     map(
         _packed,
-        "p br div td th tr table li ul ol dl dd dt h1 h2 h3 h4 h5 h6 hr img center blockquote pre option section".split(),
+        "p br div td th tr table li ul ol dl dd dt h1 h2 h3 h4 h5 h6 hr img center blockquote pre section".split(),
     )
 )
 _VOIDS = tuple(map(_packed, "img br hr input meta link area col wbr base".split()))

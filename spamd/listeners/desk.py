@@ -27,6 +27,7 @@ T = TypeVar("T")
 Answer = Callable[[Verdict | SpamdError], None]
 
 _QUIET_SECONDS = 60
+_QUIET_TURNS, _GATHERED = 3, 64
 
 
 class _Waiting(NamedTuple):
@@ -38,6 +39,7 @@ class _Waiting(NamedTuple):
 class Desk:
     def __init__(self, database: Database) -> None:
         self.database, self._engine = database, Engine(database)
+        self._arrivals = 0
         self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], list[_Waiting]] = {}
         # All but scoring runs in one other thread, on an engine that needs no copy of the counts.
@@ -57,8 +59,9 @@ class Desk:
             id_bytes(message.recipient or "", "recipient"),
         )
         if not self._waiting:
-            asyncio.get_running_loop().call_soon(self._work)
+            asyncio.get_running_loop().call_soon(self._gather, 0, 0)
         self._waiting.setdefault((via, model), []).append(_Waiting(job, answer, time.monotonic()))
+        self._arrivals += 1
 
     async def learn(self, model: str, lessons: list[Lesson]) -> list[Outcome | InputError]:
         def learn(engine: Engine) -> list[Outcome | InputError]:
@@ -100,8 +103,13 @@ class Desk:
         if isinstance(error, BrokenError):
             self._outage = error
 
-    def _work(self) -> None:
-        groups, self._waiting = self._waiting, {}
+    def _gather(self, seen: int, quiet_turns: int) -> None:
+        """Let the loop read the requests that have already arrived. A new connection takes it a few turns."""
+        quiet_turns = 0 if self._arrivals > seen else quiet_turns + 1
+        if quiet_turns < _QUIET_TURNS and self._arrivals < _GATHERED:
+            asyncio.get_running_loop().call_soon(self._gather, self._arrivals, quiet_turns)
+            return
+        groups, self._waiting, self._arrivals = self._waiting, {}, 0
         for (via, model), group in groups.items():
             for start in range(0, len(group), BATCH_ENTRIES):
                 isolating(

@@ -1,6 +1,7 @@
 """One connection to one server: commands in, raw replies out, every failure an ``UnavailableError``."""
 
 import re
+import select
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,12 +66,13 @@ class Channel:
         self.send([command])
         return self.receive()[0]
 
-    def is_stale(self) -> bool:
-        """An idle connection has nothing to read, unless the server closed it."""
-        try:
-            return bool(self._connection._sock and self._connection.can_read())
-        except redis.RedisError:
-            return True
+    def has_reply(self) -> bool:
+        """Or has been closed by the server."""
+        if not self._connection._sock:
+            return False
+        poller = select.poll()
+        poller.register(self._connection._sock, select.POLLIN)
+        return bool(poller.poll(0))
 
     def close(self) -> None:
         self._connection.disconnect()  # type: ignore[no-untyped-call]
@@ -83,10 +85,8 @@ class Channel:
         if isinstance(error, redis.AuthenticationError):
             kind = DeniedError
         elif isinstance(error, redis.exceptions.AskError):
-            kind, cause = (
-                BrokenError,
-                f"slot {error.slot_id} is moving to another shard; if that was interrupted, run `redis-cli --cluster fix`",
-            )
+            kind = BrokenError
+            cause = f"slot {error.slot_id} is moving to another shard; if it is stuck, run `redis-cli --cluster fix`"
         elif "unexpected symbol near '#'" in cause:
             cause = "spamd needs Redis 7.0 or later, or Valkey"
         return kind(f"Redis at {self._address}: {cause}.")

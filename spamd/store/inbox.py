@@ -46,7 +46,8 @@ class Inbox:
     def request(self, most: int, wait_ms: int, *, take_new: bool = True, after: bytes = b"") -> None:
         # The blocking read only wakes one worker. Its entry is then pending, where the script finds it.
         wait: Command = ("XREADGROUP", "GROUP", GROUP, self._consumer, "COUNT", 1, "BLOCK", wait_ms)
-        sizes = (most, limits.BATCH_BYTES, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
+        batches = limits.FEEDBACK_BATCHES if self.is_feedback and most > 1 else 1
+        sizes = (most * batches, limits.BATCH_BYTES * batches, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
         read = scripts.READ(self._keys, self._consumer, *sizes, after or self.after, int(take_new), *self._lease)
         self._channel.send([read] if self.more else [(*wait, "STREAMS", self.stream, ">"), read])
         self.requested_at = time.monotonic()

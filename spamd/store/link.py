@@ -28,6 +28,8 @@ class Link:
         self.address, self._topology = without_secrets(url), topology_of(url, timeout)
         self.pulse: Callable[[], None] = lambda: None
         """Called on each exchange, as a sign that the process is making progress."""
+        self.meanwhile: Callable[[], bool] | None = None
+        """A small piece of other work to do while waiting. It gives whether there is more."""
         self.breaks = 0
         """How often the other end may have changed. Across a break, cursors are void and writes may be lost."""
         self._pinned: int | None = None
@@ -96,6 +98,8 @@ class Link:
                 raise BrokenError(f"Redis at {self.address}: the connection was closed, or its keys have moved.")
             for node, channel in channels.items():
                 channel.send(shares[node])
+            while self.meanwhile and not channel.has_reply() and self.meanwhile():
+                pass
             replies = {node: channel.replies() for node, channel in channels.items()}
         except BaseException:
             for channel in channels.values():
@@ -111,7 +115,7 @@ class Link:
             if self._pid != os.getpid():
                 self.close()
             channel = self._idle[node].pop() if self._idle[node] else self.channel(node)
-        if channel.is_stale():
+        if channel.has_reply():  # an idle connection has nothing to read, unless the server closed it
             channel.close()
             self._break()
         return channel

@@ -179,7 +179,7 @@ class ModelStore:
         deltas: Deltas,
         receipt: Receipt | None = None,
     ) -> tuple[str, State] | None:
-        """The head before and the state after. None if what went into the replacements has changed since it was read."""
+        """The head before and the state after. None if anything that was read for this has changed since."""
         columns, version = column_names(labels), secrets.token_bytes(VERSION_BYTES)
         numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
         gained = dict.fromkeys(labels, 0)
