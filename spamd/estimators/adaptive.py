@@ -20,7 +20,6 @@ FULL_SURPRISE = 32
 """The weight of an example that the model got wholly wrong. Weights are integers, so that sums are exact."""
 
 _FIRST_SURPRISE = 2  # before every label has an example, nothing can be said to surprise
-_LEAST_SURPRISE = 2  # less teaches next to nothing, and would be a third of all stored counts
 _CAUTION = 0.5  # surprise is taken at half the score, so that learning goes on past a narrow win
 _PLAIN_WEIGHT, _PLAIN_ALPHA = 0.9, 0.4
 _SURPRISE_WEIGHT, _SURPRISE_BALANCE = 4.2, 0.9
@@ -51,7 +50,7 @@ class Adaptive(Estimator):
         young = 6 * (20 / examples) ** 0.25
         spam = totals.examples[self.spam]
         # Where spam is reported and little else, normal words are missing from the model and look like spam.
-        lopsided = 2 * math.log(spam / (examples - spam)) - 0.5
+        lopsided = 1.8 * math.log(spam / (examples - spam))
         sure_spam, sure_other = max(_SURE_SPAM, young, lopsided, self.cut_off), max(_SURE_OTHER, young / 2)
         return _doubt(features.offsets, features.spans, *scores[:3], self.spam, sure_spam, sure_other)
 
@@ -60,9 +59,8 @@ class Adaptive(Estimator):
             return [_FIRST_SURPRISE] * len(labels)
         odds = scores.posteriors[: len(labels)] ** _CAUTION
         expected = odds[np.arange(len(labels)), labels] / odds.sum(axis=1)
-        weights = np.rint(FULL_SURPRISE * (1 - expected)).astype(int)
-        kept: list[int] = (weights * (weights >= _LEAST_SURPRISE)).tolist()
-        return kept
+        weights: list[int] = np.rint(FULL_SURPRISE * (1 - expected)).astype(int).tolist()
+        return weights
 
 
 def personal_evidence(shared: Counts, sizes: Indices, totals: Totals, weights: Counts, examples: Counts) -> Floats:
