@@ -128,3 +128,10 @@ def test_features_beside_a_body_are_evidence(taught):
     )
     new, old = taught.classify_many([Message("hello", features={"new_account": each}) for each in (True, False)])
     assert new.score > old.score + 1
+
+
+@pytest.mark.parametrize("preload", [True, False])
+def test_a_count_spoilt_below_zero_counts_as_none(server, taught, preload):
+    server.client.hset("spamd:model:{default}:counts:spam", "zorp", -5)
+    with spamd.Filter(server.url, preload=preload) as fresh:
+        assert fresh.classify("zorp").score == taught.classify("zorp").score

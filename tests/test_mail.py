@@ -186,6 +186,8 @@ def test_any_header_decodes(data, charset):
         "<!-->the secret<!-- -->",
         "<!-- a --!>the secret<!-- -->",
         "<style-x>the secret",
+        "<s\u0174yle>the secret",
+        "<style\x01>the secret",
         '<a title="><!--">the secret</a><!-- -->',
         "<a title='<style '>the secret<style>a {}</style>",
         '<p title="display:none">the secret</p>',

@@ -153,7 +153,7 @@ def test_a_label_counts_at_once_on_every_worker(server, taught, start):
 def test_neither_stream_starves_the_other(server, start):
     server.add_many(MESSAGES, [{"text": "m"}] * 20_000)
     server.add(FEEDBACK, text="a", label="spam")
-    server.add_many(FEEDBACK, [{"text": f"b{n}", "label": "normal"} for n in range(9999)])
+    server.add_many(FEEDBACK, [{"text": f"b{n}", "label": "normal"} for n in range(24_000)])
     server.add(FEEDBACK, text="m", label="spam")
     start()
     server.drain()

@@ -77,3 +77,19 @@ def test_what_one_user_teaches_another_gets(server, cli, tmp_path):
     theirs = subprocess.run(command, env=os.environ | home, capture_output=True, check=True).stdout
     assert json.loads(theirs) == json.loads(cli("classify", "--json", "a prize").output)
     assert json.loads(theirs)["label"] == "spam"
+
+
+def test_reclaimed_entries_do_not_wait_for_the_end_of_a_backlog(server, start):
+    server.client.xgroup_create(MESSAGES, "spamd", 0, mkstream=True)
+    server.add(MESSAGES, id="orphan", text="hello")
+    server.client.xreadgroup("spamd", "gone", {MESSAGES: ">"})
+    daemon = start("reclaim_seconds = 2")
+    fill = "for _ = 1, 20000 do redis.call('XADD', KEYS[1], '*', 'text', ARGV[1]) end"
+
+    def is_answered_under_load():
+        if server.client.xinfo_groups(MESSAGES)[0]["lag"] < 20_000:
+            server.client.eval(fill, 1, MESSAGES, "some words " * 30)
+        return server.client.zscore("spamd:ids", "default:orphan")
+
+    wait_for(is_answered_under_load, 10)
+    assert daemon.logged("took over")

@@ -14,6 +14,7 @@ from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.streams import Fields, Streams
 
+_BATCHES_AT_ONCE = 8  # work for several workers
 _Entry = dict[str, bytes]
 
 
@@ -83,7 +84,7 @@ class Client(Interface):
         return layout.by_partition([entry.get("id", b"") for entry in entries])
 
     def _ask(self, stream: str, entries: Iterable[_Entry]) -> Iterator[Fields]:
-        for batch in batches(entries, lambda entry: sum(map(len, entry.values())), 8):  # work for several workers
+        for batch in batches(entries, lambda entry: sum(map(len, entry.values())), _BATCHES_AT_ONCE):
             token, answers = secrets.token_urlsafe(12), dict[int, Fields]()
             sent = [
                 (

@@ -13,11 +13,10 @@ from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
 from spamd.features.document import Document, Message, id_bytes, read
-from spamd.limits import FEEDBACK_BATCHES
+from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 
-_BATCH = 2000
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 
 
@@ -54,7 +53,7 @@ class Filter(Interface):
 
         rest = iter(many(messages))
         while batch := [
-            read(each) if type(each) is str else document(n, each) for n, each in enumerate(islice(rest, _BATCH))
+            read(each) if type(each) is str else document(n, each) for n, each in enumerate(islice(rest, BATCH_ENTRIES))
         ]:
             start = len(verdicts)
             recipients = {n: id_bytes(each.recipient, "recipient") for n, each in given.items() if each.recipient}

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
 from typing import TypeVar
 
 from msgspec import Struct
@@ -61,11 +60,16 @@ class Handler:
 
     def feedback(self, entries: list[Entry], holder: str) -> bool:
         """With a ``holder``, its lease is given up. Gives whether more feedback is pending."""
-        settled, source = list[Settlement](), Source(self._streams, entries[0][0].decode())
+        settled, stream = list[Settlement](), self._streams.keys.feedback
         with closing(ahead(self._streams.link, _parse(entries, _feedback, settled), len(entries))) as chunks:
-            for model, feedback in chain.from_iterable(_by_model(chunk).items() for chunk in chunks):
-                isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
-        return self._settle(self._streams.keys.feedback, settled, holder)
+            for number, chunk in enumerate(chunks):
+                if number:  # so that a receipt need hold the outcomes of one chunk only
+                    earlier, settled[:] = settled[:], []
+                    self._settle(stream, earlier)
+                source = Source(self._streams, chunk[0][1].lesson.entry)
+                for model, feedback in _by_model(chunk).items():
+                    isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
+        return self._settle(stream, settled, holder)
 
     def reject(self, stream: str, entry: Entry, error: InputError) -> None:
         self._settle(stream, [_refusal(entry[0], as_dict(entry[1]), error)])

@@ -160,14 +160,14 @@ class Worker:
             return
         handler = self._handlers[inbox]
         for entry in entries if self._condemned else ():
-            if b"%s %s" % (inbox.stream.encode(), entry[0]) in self._condemned:
+            if inbox.name_of(entry) in self._condemned:
                 error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")
                 handler.reject(inbox.stream, entry, error)
                 inbox.more = True
                 return
         if len(entries) == 1:
-            self._vitals.in_hand = b"%s %s" % (inbox.stream.encode(), entries[0][0])
-        elif inbox.more and not inbox.is_feedback and not self._stopping:
+            self._vitals.in_hand = inbox.name_of(entries[0])
+        elif inbox.more and not (inbox.is_feedback or inbox.reclaimed or self._stopping):
             # Redis reads the next batch while this one is scored.
             inbox.request(limits.BATCH_ENTRIES, 0, after=entries[-1][0])
         if inbox.is_feedback:
@@ -199,6 +199,7 @@ class Worker:
                 taken, lost = inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, limits.BATCH_ENTRIES)
                 self._count_lost(inbox, lost)
                 if taken:
+                    inbox.reclaimed = True
                     log.info("took over idle entries", count=taken, stream=inbox.stream)
         self._housekeeper.report()
         self._housekeeper.free_memory()
@@ -212,6 +213,8 @@ class Worker:
                 inbox.more = True
                 inbox.request(limits.BATCH_ENTRIES, 0, take_new=False)
                 self._handle(inbox, inbox.receive())
-            if not inbox.is_feedback:
+            if inbox.is_feedback:
+                inbox.streams.settle(inbox.stream, [], release=self._name)
+            else:
                 inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
         self._housekeeper.report(leaving=True)

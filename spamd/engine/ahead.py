@@ -15,14 +15,19 @@ _LEAST_CHUNK = 64
 
 def ahead(link: Link, items: Iterator[T], count: int) -> Generator[list[T], None, None]:
     """The items in a few chunks. Whenever the link waits for Redis meanwhile, more of them are worked out."""
-    ready, size = list[T](), max(count // FEEDBACK_BATCHES + 1, _LEAST_CHUNK)
+    ready, failures, size = list[T](), list[Exception](), max(count // FEEDBACK_BATCHES + 1, _LEAST_CHUNK)
 
     def step() -> bool:
         before = len(ready)
-        ready.extend(islice(items, _STEP))
+        try:
+            ready.extend(islice(items, _STEP * (not failures)))
+        except Exception as error:  # it must not cut short the exchange that is under way
+            failures.append(error)
         return len(ready) > before
 
     while True:
+        if failures:
+            raise failures[0]
         ready.extend(islice(items, max(size - len(ready), 0)))
         if not (chunk := ready[:size]):
             return

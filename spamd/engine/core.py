@@ -18,7 +18,7 @@ from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, ModelSettings, is_model_name
 from spamd.store.database import Database
 from spamd.store.examples import unpack
-from spamd.store.models import State
+from spamd.store.models import ModelStore, State
 
 
 class Engine:
@@ -31,13 +31,13 @@ class Engine:
         self.events = Counter[tuple[str, ...]]()
         """What happened since the owner last moved these counts to Redis."""
 
-    def model(self, name: str, head: str | None = None) -> Model:
+    def model(self, name: str) -> Model:
         """The model as it is now in Redis."""
         if not (learner := self._learners.get(name)):
             if not is_model_name(name):
                 raise unknown_model(name)
             learner = Learner(Model(self.database.model(name), copy=self._copy), self.events)
-        learner.model.refresh(head)
+        learner.model.refresh()
         self._learners[name] = learner
         return learner.model
 
@@ -65,12 +65,15 @@ class Engine:
         documents: Sequence[Document],
         explain: Collection[int] = (),
         recipients: Mapping[int, bytes] | None = None,
-        head: str | None = None,
     ) -> list[Verdict]:
         """``explain`` and ``recipients`` go by the documents' places."""
-        model = self.model(name, head)
+        model = self.model(name)
         model.estimator.check(documents)
-        layers = {place: self.database.model(name, recipient) for place, recipient in (recipients or {}).items()}
+        layers: dict[int, ModelStore] = {}
+        if recipients and model.estimator.weighs:
+            listed = self.database.with_layers(name, list(set(recipients.values())))
+            stores = {recipient: self.database.model(name, recipient) for recipient in listed}
+            layers = {place: stores[recipient] for place, recipient in recipients.items() if recipient in stores}
         return scoring.classify(model, documents, explain, layers)
 
     def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[Outcome | InputError]:

@@ -24,9 +24,9 @@ class Model:
         self._position: str | None = None
         self._table = Table(0)
 
-    def refresh(self, head: str | None = None) -> bool:
-        """Catch up with Redis, whose head the caller may just have read. Gives whether anything changed."""
-        if self._position is not None and self._position == (self.store.head() if head is None else head):
+    def refresh(self) -> bool:
+        """Catch up with Redis. Gives whether anything changed."""
+        if self._position is not None and self._position == self.store.head():
             return False
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
         state = self._catch_up(position) if position is not None and self._copying else None
@@ -111,8 +111,7 @@ class Model:
         rows = self._table.insert(keys_of(names))
         counts, values = self._table.counts, np.array(amounts, np.int32)
         known = counts[rows].any(axis=1) if self.estimator.counts_values else None
-        if not replace:
-            values = np.maximum(counts[rows, column] + values, 0)
+        values = np.maximum(values if replace else counts[rows, column] + values, 0)
         counts[rows, column] = values
         self._zeroed += len(values) - int(np.count_nonzero(values))
         if known is not None:

@@ -5,7 +5,6 @@ process keeps a layer; each batch fetches what it needs.
 """
 
 from collections.abc import Mapping
-from itertools import chain
 
 import numpy as np
 
@@ -15,7 +14,10 @@ from spamd.estimators.adaptive import personal_evidence
 from spamd.estimators.base import Floats, Scores
 from spamd.estimators.table import Counts
 from spamd.features.spans import FAMILY, Features
-from spamd.store.models import ModelStore, State, fetch_each, states_of
+from spamd.features.version import VERSION
+from spamd.store.models import FORMAT, ModelStore, State, fetch_layers
+
+_USUAL = (b"%d" % FORMAT, VERSION.encode()), (None, None)
 
 
 class Layer(Model):
@@ -24,64 +26,47 @@ class Layer(Model):
     def __init__(self, shared: Model, store: ModelStore) -> None:
         self._shared, self.store, self._position = shared, store, None
 
-    def refresh(self, head: str | None = None) -> bool:
+    def refresh(self) -> bool:
         self._shared.refresh()
         self.estimator, self.totals = self._shared.estimator, self._shared.totals
-        self.state = _usable(self._shared, self.store, self.store.state())
+        self.state = _usable(self._shared, self.store)
         return True
 
     def counts(self, features: Features) -> Counts:
         return self._shared.counts(features)
 
     def score(self, features: Features, counts: Counts) -> Scores:
-        layers = dict.fromkeys(range(len(features.offsets) - 1), (self.store, self.state))
-        return self.estimator.score(features, counts, self.totals, _evidence(layers, self._shared, features, counts))
+        stores = dict.fromkeys(range(len(features.offsets) - 1), self.store)
+        return self.estimator.score(features, counts, self.totals, evidence_of(stores, self._shared, features, counts))
 
 
-def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats | None:
-    """What the recipients of some messages, which go by their places, add to the shared evidence."""
-    distinct = {store.recipient: store for store in stores.values()}
-    states = states_of(list(distinct.values()))
-    layers = {
-        recipient: (store, _usable(shared, store, state))
-        for (recipient, store), state in zip(distinct.items(), states, strict=True)
-        if state
-    }
-    found = {place: layers[each.recipient] for place, each in stores.items() if each.recipient in layers}
-    return _evidence(found, shared, features, counts) if found else None
+def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
+    """What the layers of some messages, which go by their places in rising order, add to the shared evidence."""
+    labels, sizes, places = shared.estimator.labels, np.diff(features.offsets), list(stores)
+    layer_of = np.full(len(sizes), -1)
+    layer_of[places] = np.arange(len(places))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    words = np.flatnonzero((layer_of[owners] >= 0) & features.families.plain[features.spans[:, FAMILY]]).astype(
+        np.int32
+    )
+    names, bounds = features.names(words), np.searchsorted(words, features.offsets).tolist()
+    asked = [(store, names[bounds[place] : bounds[place + 1]]) for place, store in stores.items()]
+    found = fetch_layers(asked, labels)
+    if unusual := [store for store, own in zip(stores.values(), found.versions, strict=True) if own not in _USUAL]:
+        for store in unusual:
+            _usable(shared, store)
+        found = fetch_layers(asked, labels)
+    weights = np.array(found.counts, np.int32).reshape(len(labels), -1).T
+    known = weights.sum(axis=1) > 0
+    rows, evidence = words[known], np.zeros((len(counts), len(labels)))
+    examples = np.array(found.examples, np.int32).reshape(-1, len(labels))[layer_of[owners[rows]]]
+    evidence[rows] = personal_evidence(counts[rows], sizes[owners[rows]], shared.totals, weights[known], examples)
+    return evidence
 
 
-def _usable(shared: Model, store: ModelStore, state: State) -> State:
-    if recount.is_outdated(state):  # there may be millions, so each is rebuilt when it is first needed
+def _usable(shared: Model, store: ModelStore) -> State:
+    if recount.is_outdated(state := store.state()):  # there may be millions, so each is rebuilt when it is needed
         recount.rebuild(store, shared.estimator.settings)
         state = store.state()
     check_tokenizer(store.name, state)
     return state
-
-
-def _evidence(
-    layers: Mapping[int, tuple[ModelStore, State]], shared: Model, features: Features, counts: Counts
-) -> Floats:
-    labels, sizes = shared.estimator.labels, np.diff(features.offsets)
-    examples, fields = np.zeros((len(sizes), len(labels)), np.int32), [f"examples:{label}" for label in labels]
-    examples[list(layers)] = [state.totals(fields) for _, state in layers.values()]
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    chosen = np.flatnonzero(
-        examples.sum(axis=1).astype(bool)[owners] & features.families.plain[features.spans[:, FAMILY]]
-    ).astype(np.int32)
-    names, bounds = features.names(chosen), np.searchsorted(chosen, features.offsets).tolist()
-    weights = np.zeros((len(chosen), len(labels)), np.int32)
-    places = [np.flatnonzero(column).tolist() for column in examples.T]
-    asked = [
-        (layers[n][0], shared.columns[label], names[bounds[n] : bounds[n + 1]])
-        for label, own in enumerate(places)
-        for n in own
-    ]
-    weights.T[(examples[owners[chosen]] > 0).T] = list(chain.from_iterable(fetch_each(asked)))
-    evidence = np.zeros((len(counts), len(labels)))
-    known = weights.any(axis=1)
-    rows = chosen[known]
-    evidence[rows] = personal_evidence(
-        counts[rows], sizes[owners[rows]], shared.totals, weights[known], examples[owners[rows]]
-    )
-    return evidence

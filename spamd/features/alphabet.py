@@ -40,13 +40,15 @@ _PHONETIC = range(0x250, 0x2B0)
 
 
 def fill(codes: NDArray[np.uint32]) -> None:
-    for code in set(codes[TABLE.take(codes) == 0].tolist()):
-        entry, plain = describe(chr(code)), unstyled(chr(code))
-        if twin := latin_twin(plain) if entry & LATIN_LIKE else _CYRILLIC_TWINS.get(plain):
+    entries, unknown = dict[int, int](), set(codes[TABLE.take(codes) == 0].tolist())
+    while unknown:
+        code = unknown.pop()
+        entries[code], plain = describe(chr(code)), unstyled(chr(code))
+        if twin := latin_twin(plain) if entries[code] & LATIN_LIKE else _CYRILLIC_TWINS.get(plain):
             TWINS[code] = ord(twin)
-        TABLE[code] = entry
-        if twin:
-            fill(TWINS[code : code + 1])
+            unknown |= {ord(twin)} - entries.keys()
+    # At once, so that no other thread meets a letter whose twin has no entry yet.
+    TABLE[list(entries)] = list(entries.values())
 
 
 @lru_cache(maxsize=4096)

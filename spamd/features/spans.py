@@ -1,7 +1,7 @@
 """Features as spans of one array of code points, and the keys that stand for their names.
 
 A feature's name is its family's prefix and then its span. Its key is a polynomial hash of that
-name. Keys never leave the process and their base is random, so a sender cannot craft names that collide.
+name. Keys never leave the process and their base is random, so colliding words cannot be prepared in advance.
 """
 
 import secrets

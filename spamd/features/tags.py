@@ -32,6 +32,7 @@ _HIDDEN, _FONT_SIZE, _HTTP, _MAIL = map(_packed, ("hidden", "font-size", "http",
 _OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _SPACE, _ZERO, _A, _Z = map(
     ord, "<>/!?-=\"' 0az"
 )
+_AFTER_NAME = tuple(map(ord, " >\n/\t\r\f"))
 _COLON = ord(":")
 _LOWER = 0x20
 _LONGEST_VALUE = 2000
@@ -57,8 +58,8 @@ def tags_of(html: Codes) -> tuple[Tags, int]:
             end = _comment_end(html, end + 3)
         elif _A <= after | _LOWER <= _Z or after in (_SLASH, _BANG, _QUERY):
             end += after == _SLASH
-            while html[end] > _SPACE and html[end] != _CLOSE and html[end] != _SLASH:
-                name, end = (name << 8 | int(html[end]) & 0xFF | _LOWER) & _SEVEN, end + 1
+            while html[end] not in _AFTER_NAME:
+                name, end = (name << 8 | _letter(html[end])) & _SEVEN, end + 1
             if html[end] != _CLOSE:
                 end, flags, link = _attributes(html, end, size)
             end = _raw_text_end(html, end, name) if after != _SLASH and name in _UNSEEN else end + 1
@@ -72,12 +73,18 @@ def tags_of(html: Codes) -> tuple[Tags, int]:
 
 
 @compiled
+def _letter(code: int) -> int:
+    """In lower case. What is not printable ASCII passes for no letter."""
+    return int(code) | _LOWER if _SPACE <= code < 0x7F else 0x7F
+
+
+@compiled
 def _attributes(html: Codes, at: int, size: int) -> tuple[int, int, int]:
     """Where the tag's closing bracket is, its flags, and its link."""
     recent = quoted_until = flags = link = 0
     while html[np.uint32(at)] != _CLOSE or at < quoted_until:
         code, at = int(html[np.uint32(at)]), at + 1
-        recent = (recent << 8 | code & 0xFF | _LOWER) & _SEVEN
+        recent = (recent << 8 | _letter(code)) & _SEVEN
         if code == _EQUALS and at > quoted_until:
             while html[at] <= _SPACE:
                 at += 1
@@ -117,7 +124,7 @@ def _raw_text_end(html: Codes, first: int, name: int) -> int:
         if html[start] == _OPEN and html[start + 1] == _SLASH:
             found, at = 0, start + 2
             while at < min(start + 8, len(html)) and found != name:
-                found, at = found << 8 | int(html[at]) & 0xFF | _LOWER, at + 1
+                found, at = found << 8 | _letter(html[at]), at + 1
             while found == name and at < len(html) and html[at] != _CLOSE:
                 at += 1
             if found == name:

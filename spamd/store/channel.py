@@ -1,7 +1,11 @@
-"""One connection to one server: commands in, raw replies out, every failure an ``UnavailableError``."""
+"""One connection to one server: commands in, raw replies out, every failure an ``UnavailableError``.
+
+redis-py connects and signs in. From then on hiredis writes and reads, without redis-py's cost for each reply.
+"""
 
 import re
 import select
+import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +15,11 @@ from redis.connection import AbstractConnection
 
 from spamd.errors import UnavailableError
 from spamd.store.scripts import SOURCES, Command
+
+Refusal = hiredis.ReplyError
+"""Redis' answer to a command that it did not accept."""
+
+_INCOMPLETE = object()
 
 
 class BrokenError(UnavailableError):
@@ -28,38 +37,47 @@ class MissingGroupError(UnavailableError):
 class Channel:
     def __init__(self, connection: AbstractConnection, address: str) -> None:
         self._connection, self._address = connection, address
+        self._socket: socket.socket | None = None
         self._sent: Sequence[Command] = ()
 
+    def __del__(self) -> None:
+        self.close()
+
     def fileno(self) -> int:
-        return int(self._connection._sock.fileno())  # type: ignore[attr-defined]
+        return self._open().fileno()
 
     def send(self, commands: Sequence[Command]) -> None:
         self._sent = commands
-        packed = b"".join([hiredis.pack_command(command) for command in commands])  # type: ignore[arg-type]
+        packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
         try:
-            self._connection.send_packed_command([packed], check_health=False)  # type: ignore[no-untyped-call]
+            self._open().sendall(packed)
         except (redis.RedisError, OSError) as error:
-            self.close()
-            raise self.failure(error) from None
+            raise self._broken(error) from None
 
     def replies(self) -> list[Any]:
-        """A command that Redis refused has the error in its place."""
+        """A command that Redis did not accept has its ``Refusal`` in its place."""
+        sent, replies = self._sent, list[Any]()
         try:
-            replies = [self._reply() for _ in self._sent]
-        except (redis.RedisError, OSError) as error:
-            self.close()
-            raise self.failure(error) from None
-        for index, command in enumerate(self._sent):
-            if isinstance(replies[index], redis.exceptions.NoScriptError):
-                self.send([with_source(command)])
+            while len(replies) < len(sent):
+                if (reply := self._reader.gets()) is not _INCOMPLETE:
+                    replies.append(reply)
+                elif size := self._open().recv_into(self._buffer):
+                    self._reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
+                else:
+                    raise ConnectionError("the server closed the connection")
+        except (hiredis.ProtocolError, OSError) as error:
+            raise self._broken(error) from None
+        for index, reply in enumerate(replies):
+            if type(reply) is Refusal and str(reply).startswith("NOSCRIPT"):
+                self.send([with_source(sent[index])])
                 (replies[index],) = self.replies()
         return replies
 
     def receive(self) -> list[Any]:
         replies = self.replies()
         for reply in replies:
-            if isinstance(reply, Exception):
-                raise self.failure(reply)
+            if type(reply) is Refusal:
+                raise failure(self._address, reply)
         return replies
 
     def call(self, *command: Any) -> Any:
@@ -68,34 +86,38 @@ class Channel:
 
     def has_reply(self) -> bool:
         """Or has been closed by the server."""
-        if not self._connection._sock:
-            return False
-        poller = select.poll()
-        poller.register(self._connection._sock, select.POLLIN)
-        return bool(poller.poll(0))
+        return self._socket is not None and bool(self._poller.poll(0))
 
     def close(self) -> None:
+        self._socket = None
         self._connection.disconnect()  # type: ignore[no-untyped-call]
 
-    def failure(self, error: Exception) -> UnavailableError:
-        cause = str(error).partition(" script: ")[0].partition(", with args")[0].rstrip(".")
-        if re.match("NOGROUP|UNBLOCKED|no such key", cause):
-            return MissingGroupError(cause)
-        kind = UnavailableError if isinstance(error, redis.ResponseError) else BrokenError
-        if isinstance(error, redis.AuthenticationError):
-            kind = DeniedError
-        elif isinstance(error, redis.exceptions.AskError):
-            kind = BrokenError
-            cause = f"slot {error.slot_id} is moving to another shard; if it is stuck, run `redis-cli --cluster fix`"
-        elif "unexpected symbol near '#'" in cause:
-            cause = "spamd needs Redis 7.0 or later, or Valkey"
-        return kind(f"Redis at {self._address}: {cause}.")
+    def _open(self) -> socket.socket:
+        if self._socket is None:
+            self._connection.connect()  # type: ignore[no-untyped-call]
+            opened: socket.socket = self._connection._sock  # type: ignore[assignment]
+            self._reader, self._buffer = hiredis.Reader(notEnoughData=_INCOMPLETE), bytearray(2**16)
+            self._socket, self._poller = opened, select.poll()
+            self._poller.register(opened, select.POLLIN)
+        return self._socket
 
-    def _reply(self) -> Any:
-        try:
-            return self._connection.read_response()
-        except redis.ResponseError as error:
-            return error
+    def _broken(self, error: Exception) -> BrokenError:
+        self.close()
+        kind = DeniedError if isinstance(error, redis.AuthenticationError) else BrokenError
+        return kind(f"Redis at {self._address}: {str(error).rstrip('.')}.")
+
+
+def failure(address: str, refusal: Exception) -> UnavailableError:
+    kind, cause = UnavailableError, str(refusal).partition(" script: ")[0].partition(", with args")[0].rstrip(".")
+    if re.match("NOGROUP|UNBLOCKED|ERR no such key", cause):
+        kind = MissingGroupError
+    elif cause.startswith(("NOAUTH", "WRONGPASS")):
+        kind, cause = DeniedError, "it needs a user name or password"
+    elif cause.startswith(("MOVED", "ASK", "TRYAGAIN")):
+        kind, cause = BrokenError, f"a slot is moving ({cause}); if it is stuck, run `redis-cli --cluster fix`"
+    elif "unexpected symbol near '#'" in cause:
+        cause = "spamd needs Redis 7.0 or later, or Valkey"
+    return kind(f"Redis at {address}: {cause}.")
 
 
 def with_source(command: Command) -> Command:

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 class Inbox:
     """``request`` asks for a batch; once ``fileno`` is readable, ``receive`` gives it.
 
-    A feedback batch comes with the stream's lease, which settling it gives back.
+    A feedback batch comes with the stream's lease, which the worker keeps while more feedback waits.
     """
 
     def __init__(self, streams: Streams, stream: str, worker: str, lease_seconds: float) -> None:
@@ -35,6 +35,8 @@ class Inbox:
         self.requested_at: float | None = None
         self.after = b"0"
         """Pending entries up to this one are passed over."""
+        self.reclaimed = False
+        """Whether entries were taken over that no read has yet been asked for."""
         self._consumer = LEARNER if self.is_feedback else worker
         self._keys = [stream, streams.keys.lease] if self.is_feedback else [stream]
         self._lease = (worker, int(lease_seconds * 1000))
@@ -43,7 +45,13 @@ class Inbox:
     def fileno(self) -> int:
         return self._channel.fileno()
 
+    def name_of(self, entry: Entry) -> bytes:
+        """Among the entries of all streams."""
+        return b"%s %s" % (self.stream.encode(), entry[0])
+
     def request(self, most: int, wait_ms: int, *, take_new: bool = True, after: bytes = b"") -> None:
+        if self.reclaimed and not after:
+            self.more, self.reclaimed = True, False
         # The blocking read only wakes one worker. Its entry is then pending, where the script finds it.
         wait: Command = ("XREADGROUP", "GROUP", GROUP, self._consumer, "COUNT", 1, "BLOCK", wait_ms)
         batches = limits.FEEDBACK_BATCHES if self.is_feedback and most > 1 else 1

@@ -4,25 +4,25 @@ Only a command that Redis turned away unexecuted is sent again. Whoever repeats 
 """
 
 import os
+import re
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from redis.exceptions import AskError, MovedError, TryAgainError
-
-from spamd.store.channel import BrokenError, Channel, with_source
+from spamd.store.channel import BrokenError, Channel, Refusal, failure, with_source
 from spamd.store.scripts import Argument, Command
 from spamd.store.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
 
 _KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
 _KEYLESS = ("TIME", "WAIT", "PING", "SHUTDOWN")
+_MOVING = re.compile(r"ASK \d+ (?P<host>.*):(?P<port>\d+)|MOVED|TRYAGAIN")
 _MIGRATION_SECONDS = 5
 
 
 class Link:
-    """Safe to share between threads, and across a fork."""
+    """Safe to share between threads, while ``meanwhile`` is not set, and across a fork."""
 
     def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
         self.address, self._topology = without_secrets(url), topology_of(url, timeout)
@@ -63,10 +63,12 @@ class Link:
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
         """A command without a key goes where the one before it went."""
+        if not commands:
+            return []
         self.pulse()
         replies = self._spread(commands)
         for index, reply in enumerate(replies):
-            if isinstance(reply, Exception):
+            if type(reply) is Refusal:
                 replies[index] = self._redirect(commands[index], reply)
         return replies
 
@@ -123,17 +125,17 @@ class Link:
     def _redirect(self, command: Command, refusal: Exception) -> Any:
         """Follow a slot that is moving. Any other refusal is raised."""
         deadline, reply = time.monotonic() + _MIGRATION_SECONDS, refusal
-        while isinstance(reply, AskError | TryAgainError) and time.monotonic() < deadline:
+        while type(reply) is Refusal and (moving := _MOVING.match(str(reply))) and time.monotonic() < deadline:
             self._break()
-            if isinstance(reply, AskError) and not isinstance(reply, MovedError):
-                node = reply.host, reply.port
+            if moving["port"]:
+                node = moving["host"], int(moving["port"])
                 reply = self._exchange({node: [("ASKING",), with_source(command)]})[node][1]
             else:
                 time.sleep(0.01)
                 (reply,) = self._spread([command])
         if isinstance(reply, Exception):
             self._topology.stale = True
-            raise self.channel(None).failure(reply)
+            raise failure(self.address, reply)
         return reply
 
     def _update(self) -> None:

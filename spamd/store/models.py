@@ -1,7 +1,8 @@
 """One model in Redis: its settings, counts, examples and change log."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +14,7 @@ from spamd.store import examples, scripts
 from spamd.store.examples import VERSION_BYTES, Example
 from spamd.store.keys import ModelKeys, column_names
 from spamd.store.link import Link, as_dict
-from spamd.store.scripts import Argument
+from spamd.store.scripts import Argument, Command
 
 FORMAT = 1
 
@@ -71,6 +72,15 @@ class Progress(NamedTuple):
     page: Page | None
 
 
+class Fetched(NamedTuple):
+    versions: list[tuple[bytes | None, bytes | None]]
+    """Each layer's format and tokenizer."""
+    examples: list[int]
+    """By layer, then label."""
+    counts: list[int]
+    """By label, then layer, then name."""
+
+
 class Stored(msgspec.Struct, gc=False):
     example: Example
     version: bytes
@@ -124,8 +134,8 @@ class ModelStore:
     def fetch(self, columns: Sequence[str], names: Sequence[str]) -> list[list[int]]:
         """For each column, the counts of these names."""
         slices = [names[at : at + _FETCH_SLICE] for at in range(0, len(names), _FETCH_SLICE)]
-        found = iter(fetch_each([(self, column, part) for column in columns for part in slices]))
-        return [[count for _ in slices for count in next(found)] for _ in columns]
+        found = iter(self.link.pipeline([("HMGET", self.keys.column(c), *part) for c in columns for part in slices]))
+        return [_numbers(chain.from_iterable(islice(found, len(slices)))) for _ in columns]
 
     def examples(self, ids: Sequence[bytes]) -> tuple[list[Stored | None], int]:
         """The examples with these ids, and Redis' time in microseconds."""
@@ -212,17 +222,23 @@ class ModelStore:
         return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))
 
 
-def states_of(stores: Sequence[ModelStore]) -> list[State | None]:
-    """In one round trip. None where nothing is stored."""
-    found = stores[0].link.pipeline([("HGETALL", store.keys.meta) for store in stores]) if stores else []
-    return [State(store.name, flat) if flat else None for store, flat in zip(stores, found, strict=True)]
+def fetch_layers(asked: Sequence[tuple[ModelStore, Sequence[str]]], labels: Sequence[str]) -> Fetched:
+    """For each layer, the counts of some names. All in one round trip."""
+    fields = ["format", "tokenizer", *(f"examples:{label}" for label in labels)]
+    commands: list[Command] = [("HMGET", store.keys.meta, *fields) for store, _ in asked]
+    for column in column_names(labels)[: len(labels)]:
+        commands += [("HMGET", f"{store.keys.base}:{column}", *names) for store, names in asked]
+    replies = asked[0][0].link.pipeline(commands)
+    metas, counts = replies[: len(asked)], chain.from_iterable(replies[len(asked) :])
+    return Fetched(
+        [(each[0], each[1]) for each in metas],
+        _numbers(chain.from_iterable(each[2:] for each in metas)),
+        _numbers(counts),
+    )
 
 
-def fetch_each(asked: Sequence[tuple[ModelStore, str, Sequence[str]]]) -> list[list[int]]:
-    """For each store and column, the counts of some names, in one round trip."""
-    commands = [("HMGET", store.keys.column(column), *names) for store, column, names in asked]
-    found = asked[0][0].link.pipeline(commands) if asked else []
-    return [[int(count) if count else 0 for count in counts] for counts in found]
+def _numbers(values: Iterable[bytes | None]) -> list[int]:
+    return [max(int(value), 0) if value else 0 for value in values]
 
 
 def stamp() -> str:

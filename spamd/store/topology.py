@@ -41,7 +41,7 @@ class Dialler:
     def __init__(self, url: str, address: str, timeout: float) -> None:
         self._address = address
         try:
-            defaults = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, 5), "socket_read_size": 2**18}
+            defaults = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, 5)}
             self._options: dict[str, Any] = defaults | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
             self._kind = self._options.pop("connection_class", redis.Connection)
             self.dial(None)
