@@ -112,7 +112,7 @@ def test_the_manuals_least_acl_is_enough(tmp_path, listening, cli):
             *re.search("^ACL SETUSER.*", (ROOT / "docs/operations.md").read_text(), re.M)[0].split()
         )
         url = f"redis://spamd:PASSWORD@127.0.0.1:{own.port}"
-        daemon = listening("[retention]\nverdicts_entries = 1\nmessages_mb = 0.001", url=url)
+        daemon = listening("[retention]\nverdicts_entries = 1\nmessages_mb = 0.00001", url=url)
         with spamd.Client(url) as client:
             client.learn_many(
                 sorted(sample.examples() + [(f"n {n}", "spam") for n in range(70)], key=lambda pair: pair[1])
