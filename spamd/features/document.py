@@ -12,7 +12,6 @@ from spamd import limits
 from spamd.errors import InputError
 from spamd.features import mail as mails
 from spamd.features.excerpt import excerpt
-from spamd.limits import TEXT_CHARACTERS
 
 Scalar = str | int | float | bool | None
 
@@ -62,7 +61,7 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
         raise too_large(len(mail))
     else:
         document = Document(*mails.read_mail(mail))
-    if len(document.text) > TEXT_CHARACTERS:
+    if len(document.text) > limits.TEXT_CHARACTERS:
         if len(document.text) > limits.MESSAGE_BYTES:
             raise too_large(len(document.text))
         document.text = excerpt(document.text)
