@@ -132,13 +132,17 @@ def fuzz(folder, arguments):
     import atheris
 
     # Numba cannot compile instrumented code.
-    loops = [] if os.environ.get("NUMBA_DISABLE_JIT") else ["tokens", "tokenizer", "spans"]
-    with atheris.instrument_imports(include=["spamd"], exclude=[f"spamd.features.{name}" for name in loops]):
+    root = Path(__file__).parents[1]
+    files = [path.relative_to(root) for path in root.glob("spamd/**/*.py") if "@compiled" in path.read_text()]
+    loops = [] if os.environ.get("NUMBA_DISABLE_JIT") else [".".join(path.with_suffix("").parts) for path in files]
+    with atheris.instrument_imports(include=["spamd"], exclude=loops):
         from spamd.errors import InputError
 
         by_name = targets(folder)
     chosen = [by_name[name] for name in SEEDS]
-    by_name["text"]("wаrm up".encode())
+    for name in ("text", "html", "mail"):  # compiling must not count as a hang
+        for seed in SEEDS[name]:
+            by_name[name](seed)
 
     def run(data):
         with suppress(InputError):
