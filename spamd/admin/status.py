@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from spamd.errors import ModelError
-from spamd.features.version import VERSION
 from spamd.settings import Retention
 from spamd.store import server, stats
 from spamd.store.database import Database
@@ -109,7 +108,7 @@ def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
         sum(map(store.fields, column_names(labels))),
         database.count_recipients(name),
     )
-    if state.tokenizer not in (None, VERSION):
+    if state.has_other_tokenizer:
         yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
     if missing := [label for label, count in examples.items() if not count]:
         yield (

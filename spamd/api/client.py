@@ -58,8 +58,8 @@ class Client(Interface):
 
     def _entry(self, given: Given) -> _Entry:
         message: Message = as_message(given)
-        if (size := len(message.text or message.mail or "")) > limits.MESSAGE_BYTES:
-            raise too_large(size)
+        if message.size > limits.MESSAGE_BYTES:
+            raise too_large(message.size)
         fields = {
             "model": _utf8(self.model),
             "id": id_bytes(message.id) if message.id else None,

@@ -67,7 +67,7 @@ class Filter(Interface):
     def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         outcomes: list[Outcome] = []
         pairs = ((as_message(message), label) for message, label in lessons)
-        for batch in batches(pairs, lambda pair: len(pair[0].text or pair[0].mail or ""), 2 * FEEDBACK_BATCHES):
+        for batch in batches(pairs, lambda pair: pair[0].size, 2 * FEEDBACK_BATCHES):
             for outcome in self._learn(batch):
                 if isinstance(outcome, InputError):
                     raise outcome

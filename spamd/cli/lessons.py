@@ -70,7 +70,7 @@ class Taught(Struct):
     first_conflict: str | None
 
 
-def known_models(settings: Settings, database: Database | None) -> dict[str, ModelSettings]:
+def settings_by_model(settings: Settings, database: Database | None) -> dict[str, ModelSettings]:
     """Stored settings win over the file's, as they do for every command but `run`."""
     models = {DEFAULT_MODEL: ModelSettings(), **settings.models}
     states = {name: database.model(name).state() for name in database.model_names()} if database else {}

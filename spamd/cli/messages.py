@@ -88,15 +88,17 @@ def _classify_files(
 ) -> Iterator[tuple["Verdict", str]]:
     from msgspec.structs import replace
 
-    from spamd.cli.lessons import known_models
+    from spamd.api.base import batches
+    from spamd.cli.lessons import settings_by_model
     from spamd.files.reading import opened, read_rows
-    from spamd.files.rows import in_batches
     from spamd.store.database import Database
 
-    options = options_for(known_models(settings, Database(settings)).get(model), labelled=False, **given)
+    options = options_for(settings_by_model(settings, Database(settings)).get(model), labelled=False, **given)
     with opened(files) as sources, _filter(settings, model) as spam_filter:
         rows = read_rows(sources, options)
-        for batch in in_batches(rows if sys.stdout.isatty() else progress(rows, "Classifying")):
+        for batch in batches(
+            rows if sys.stdout.isatty() else progress(rows, "Classifying"), lambda row: row.message.size
+        ):
             verdicts = spam_filter.classify_many(
                 [replace(row.message, recipient=recipient) for row in batch], explain=explain
             )

@@ -34,7 +34,7 @@ def train(settings: "Settings", files: tuple[str, ...], model: str | None, as_js
     from msgspec.structs import asdict
 
     from spamd import Filter
-    from spamd.cli.lessons import known_models, lessons_in, teach
+    from spamd.cli.lessons import lessons_in, settings_by_model, teach
     from spamd.engine.core import store_settings
     from spamd.settings import is_model_name
     from spamd.store.database import Database
@@ -42,7 +42,7 @@ def train(settings: "Settings", files: tuple[str, ...], model: str | None, as_js
     if model is not None and not is_model_name(model):
         raise click.BadParameter("A name is 1 to 64 of A-Z a-z 0-9 _ . -", param_hint="--model")
     database = Database(settings)
-    with lessons_in(files, known_models(settings, database), model, **given) as lessons:
+    with lessons_in(files, settings_by_model(settings, database), model, **given) as lessons:
         model = lessons.model
         store_settings(database, {**settings.models, model: lessons.settings}, overwrite=False)
         with Filter(settings, model=model) as learner:
@@ -98,7 +98,7 @@ def evaluate(
 
     It starts from an empty model on a throwaway server. Your own model is not changed.
     """
-    from spamd.cli.lessons import known_models, lessons_in
+    from spamd.cli.lessons import lessons_in, settings_by_model
     from spamd.engine.model import unknown_model
     from spamd.store.database import Database
     from spamd.store.private import state_folder
@@ -106,7 +106,7 @@ def evaluate(
     if plot and not importlib.util.find_spec("matplotlib"):
         raise click.UsageError("--plot needs matplotlib. Install spamd's extra `plot`, or:  pip install matplotlib")
     has_server = settings.redis_url or (settings.private_redis and state_folder().exists())
-    models = known_models(settings, Database(settings) if has_server else None)
+    models = settings_by_model(settings, Database(settings) if has_server else None)
     if model is not None and model not in models:
         raise unknown_model(model)
     with lessons_in(files, models, model, any_labels=model is None, **given) as lessons:

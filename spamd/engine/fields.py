@@ -6,7 +6,7 @@ from typing import Any
 from spamd import limits
 from spamd.engine.lessons import Body
 from spamd.errors import InputError
-from spamd.features.document import Message
+from spamd.features.document import Message, features_too_long
 from spamd.store.streams import Fields, Retained
 
 
@@ -47,7 +47,7 @@ def retained_body(found: Retained) -> Body:
 
 def _features(encoded: bytes) -> Any:
     if len(encoded) > 8 * limits.FEATURES_BYTES:  # room for escapes; the exact limit is checked on the values
-        raise InputError(f"features is longer than the limit of {limits.FEATURES_BYTES:,} characters. Send less.")
+        raise features_too_long()
     try:
         return json.loads(encoded.decode(errors="replace"))
     except (ValueError, RecursionError):

@@ -130,7 +130,7 @@ def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:
 
 
 def check_tokenizer(name: str, state: State) -> None:
-    if state.tokenizer not in (None, VERSION):
+    if state.has_other_tokenizer:
         raise ModelError(
             f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {VERSION}. "
             "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."

@@ -20,7 +20,7 @@ class Source(NamedTuple):
 
 class Receipts:
     def __init__(self, store: ModelStore, source: Source) -> None:
-        self._source, self._stream = source, source.streams.keys.feedback
+        self._stream = source.streams.keys.feedback
         self._previous, outcomes = store.applied(self._stream)
         self._last, self._outcomes = entry_order(self._previous or "0-0"), {}
         if (oldest := entry_order(source.oldest_pending)) <= self._last:

@@ -39,7 +39,7 @@ def is_outdated(state: State) -> bool:
     def numbers(version: str) -> list[int]:
         return [int(part) for part in version.replace("/", ".").split(".") if part.isdecimal()]
 
-    return state.tokenizer not in (None, VERSION) and numbers(state.tokenizer or "") < numbers(VERSION)
+    return state.has_other_tokenizer and numbers(state.tokenizer or "") < numbers(VERSION)
 
 
 def replace(hold: Hold, settings: ModelSettings, pages: Iterable[Page]) -> int:
@@ -71,7 +71,7 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
     with Hold(store) as hold:
         state, settings = hold.state, shared or hold.state.settings
         labels = settings.labels
-        if state.tokenizer not in (None, VERSION):
+        if state.has_other_tokenizer:
             return [f"It was counted by tokenizer {state.tokenizer}, and this is {VERSION}."]
         estimator, table, examples = estimators.create(settings), Table(len(labels)), Counter[str]()
         for page in filter(None, hold.examples()):

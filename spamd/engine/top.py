@@ -6,13 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from spamd.engine.model import Model
-from spamd.features.spans import Families, from_names
+from spamd.features.spans import from_names
 
 MOST_SCANNED = 200_000
 
 # Punctuation, prefixes, shapes, measures and headers are evidence, but no words.
 _DERIVED = re.compile(r"[!-/:-@\[-`{-~]$|(?!subject:\w|disguise:)[a-z]+:[^=]*$")
-_WHOLE_NAMES = Families([("", True)])
 
 
 class Strong(Struct):
@@ -39,7 +38,7 @@ def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -
     top = Top({label: [] for label in labels}, len(names), all(complete for _, complete in scans))
     if not names or not all(model.totals.examples):
         return top
-    features = from_names([[name] for name in names], _WHOLE_NAMES)
+    features = from_names([[name] for name in names])
     counts = model.counts(features)
     evidence, _ = model.estimator.likelihood(features, counts, model.totals)
     for number, label in enumerate(labels):

@@ -1,5 +1,7 @@
 """Compile or load every inner loop, so that no caller's first message waits for it."""
 
+from functools import cache
+
 import numpy as np
 
 from spamd import estimators
@@ -17,6 +19,7 @@ _COMMON_BLOCKS = (0, 0x700), (0x2000, 0x27C0), (0x1D400, 0x1D800), (0x1F100, 0x1
 _MAIL = b"Content-Type: text/html\n\n<p hidden>a</p>warm up"
 
 
+@cache
 def warm_up() -> None:
     for block in _COMMON_BLOCKS:
         alphabet.fill(np.arange(*block, dtype=np.uint32))

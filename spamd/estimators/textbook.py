@@ -9,9 +9,8 @@ from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
 from spamd.estimators.table import Counts
 from spamd.features.columns import bounded, column_of, column_values
 from spamd.features.document import Document, well_formed
-from spamd.features.spans import Families, Features, from_names
+from spamd.features.spans import Features, from_names
 
-_NAMES = Families([("", True)])
 _SURE_PROBABILITY = 0.9
 
 
@@ -24,7 +23,7 @@ class _Textbook(Estimator):
 class Presence(_Textbook):
     def features(self, documents: Sequence[Document]) -> Features:
         texts = [well_formed(f"{document.subject} {document.text}") for document in documents]
-        return from_names([list(map(bounded, text.split())) for text in texts], _NAMES)
+        return from_names([list(map(bounded, text.split())) for text in texts])
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         examples, alpha = np.array(totals.examples), self.settings.alpha
@@ -39,7 +38,7 @@ class Categorical(_Textbook):
             raise InputError("This model's estimator, categorical, reads columns. Send features.")
 
     def features(self, documents: Sequence[Document]) -> Features:
-        return from_names([column_values(document.features or {}) for document in documents], _NAMES)
+        return from_names([column_values(document.features or {}) for document in documents])
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         examples, alpha = np.array(totals.examples), self.settings.alpha

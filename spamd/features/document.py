@@ -34,6 +34,11 @@ class Message(Struct, frozen=True, gc=False):
     def has_body(self) -> bool:
         return self.text is not None or self.mail is not None or self.features is not None
 
+    @property
+    def size(self) -> int:
+        """The length of its text or mail."""
+        return len(self.text or self.mail or "")
+
 
 class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     """All that any estimator reads of a message. Examples store this, so its layout is a stored format."""
@@ -72,6 +77,10 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
 
 def too_large(size: int) -> InputError:
     return InputError(f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Send less of it.")
+
+
+def features_too_long() -> InputError:
+    return InputError(f"features is longer than the limit of {limits.FEATURES_BYTES:,} characters. Send less.")
 
 
 def content_id(message: Message) -> str:
@@ -120,7 +129,7 @@ def checked_values(features: Mapping[str, Scalar]) -> dict[str, str]:
         raise InputError(f"There are {len(features):,} features, and the limit is {limits.FEATURES:,}. Send fewer.")
     values = {well_formed(str(name)): _value(name, value) for name, value in features.items() if value is not None}
     if sum(map(len, values)) + sum(map(len, values.values())) > limits.FEATURES_BYTES:
-        raise InputError(f"features is longer than the limit of {limits.FEATURES_BYTES:,} characters. Send less.")
+        raise features_too_long()
     return values
 
 

@@ -6,6 +6,7 @@ name. Keys never leave the process and their base is random, so colliding words 
 
 import secrets
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -70,13 +71,18 @@ def _line_sums(names: Sequence[str]) -> Keys:
     return _sum_lines(code_points("\n".join([*names, ""])), len(names), _SEED, _POWERS[1])
 
 
-def from_names(names: Sequence[Sequence[str]], families: Families) -> Features:
-    """Features of the first family, from each message's list of names. They are bounded, with no line break."""
+def from_names(names: Sequence[Sequence[str]]) -> Features:
+    """Features without a prefix, from each message's list of names. They are bounded, with no line break."""
     codes = code_points("\n".join([*chain.from_iterable(names), ""]))
     ends = np.flatnonzero(codes == _NEWLINE)
     spans = np.zeros((len(ends), 4), np.int32)
     spans[1:, START], spans[:, END], spans[:, PLACE] = ends[:-1] + 1, ends, -1
-    return distinct(codes, spans, np.cumsum([0, *map(len, names)], dtype=np.int32), families)
+    return distinct(codes, spans, np.cumsum([0, *map(len, names)], dtype=np.int32), _whole_names())
+
+
+@cache
+def _whole_names() -> Families:
+    return Families([("", True)])
 
 
 def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families) -> Features:

@@ -65,8 +65,8 @@ def _checked_rows(source: Source, options: Options, *, in_folder: bool) -> Itera
     for row in _reader(kind, source, options):
         message = row.message
         try:
-            if (size := len(message.text or message.mail or "")) > limits.MESSAGE_BYTES:
-                raise too_large(size)
+            if message.size > limits.MESSAGE_BYTES:
+                raise too_large(message.size)
             if message.features is not None:
                 checked_values(message.features)
         except InputError as error:

@@ -1,10 +1,9 @@
 """What every reader takes and gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from spamd import limits
 from spamd.errors import InputError
 from spamd.features.document import Message
 
@@ -43,18 +42,6 @@ class Row(Struct, gc=False):
     @property
     def is_of_table(self) -> bool:
         return self.message.text is None and self.message.mail is None
-
-
-def in_batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    batch, size = list[Row](), 0
-    for row in rows:
-        batch.append(row)
-        size += len(row.message.text or row.message.mail or "")
-        if len(batch) >= limits.BATCH_ENTRIES or size >= limits.BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def bad_row(file: str, line: int, problem: object) -> InputError:

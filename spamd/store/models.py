@@ -9,6 +9,7 @@ import msgspec
 
 from spamd.errors import BusyError, ModelError
 from spamd.features.document import Document
+from spamd.features.version import VERSION
 from spamd.settings import ModelSettings
 from spamd.store import examples, scripts
 from spamd.store.examples import VERSION_BYTES, Example
@@ -44,6 +45,10 @@ class State:
         self.tokenizer: str | None = fields.get("tokenizer")
         self.locked_until = int(fields.get("locked_until", 0))
         self.stored_settings: str = fields.get("settings", "")
+
+    @property
+    def has_other_tokenizer(self) -> bool:
+        return self.tokenizer not in (None, VERSION)
 
     @property
     def settings(self) -> ModelSettings:

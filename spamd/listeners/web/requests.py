@@ -11,6 +11,7 @@ from spamd import limits
 from spamd.errors import InputError
 from spamd.features.document import Message, Scalar, well_formed
 from spamd.listeners.guard import TooLargeError, inflate
+from spamd.results import Outcome
 
 MAIL_TYPE = "message/rfc822"
 MOST_ITEMS = 10_000
@@ -52,7 +53,7 @@ class Feedback(Item):
 
 class Learnt(Struct, omit_defaults=True):
     id: str
-    outcome: Literal["learned", "relabelled", "unchanged", "forgotten"]
+    outcome: Outcome
     undo: str | None = None
 
 
