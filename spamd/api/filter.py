@@ -8,7 +8,8 @@ from itertools import islice, starmap
 
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.ahead import ahead
-from spamd.engine.core import Engine, store_settings
+from spamd.engine.configure import store_settings
+from spamd.engine.core import Engine
 from spamd.engine.lessons import Lesson
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError

@@ -122,7 +122,7 @@ def _tour_of_files(client: "Client", lessons: "Lessons") -> None:
 @contextmanager
 def _daemon(models: dict[str, "ModelSettings"], model: str, **variables: str) -> Iterator["Client"]:
     from spamd import Client
-    from spamd.engine.core import store_settings
+    from spamd.engine.configure import store_settings
     from spamd.settings import Settings
     from spamd.store.database import Database
     from spamd.store.private import throwaway

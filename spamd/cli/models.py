@@ -149,6 +149,7 @@ def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
 def erase(settings: "Settings", recipient: str, models: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Delete one user's personal labels, and the retained entries that name that RECIPIENT."""
     from spamd.admin.parts import erase_layer
+    from spamd.store import erasure
     from spamd.store.database import Database
 
     if not (name := os.fsencode(recipient)):
@@ -157,7 +158,7 @@ def erase(settings: "Settings", recipient: str, models: tuple[str, ...], yes: bo
     chosen = known_models(database, models)
     confirm(f"Erase the labels and messages of {recipient!r} on {server_of(settings)}?", yes)
     examples = sum(erase_layer(database, model, name) for model in chosen)
-    entries = sum(streams.erase(model, name) for model in models or [""] for streams in database.layout.all)
+    entries = sum(erasure.erase(streams, model, name) for model in models or [""] for streams in database.layout.all)
     if as_json:
         print_json({"examples": examples, "entries": entries, "redis": server_of(settings)})
     else:

@@ -35,7 +35,7 @@ def train(settings: "Settings", files: tuple[str, ...], model: str | None, as_js
 
     from spamd import Filter
     from spamd.cli.lessons import lessons_in, settings_by_model, teach
-    from spamd.engine.core import store_settings
+    from spamd.engine.configure import store_settings
     from spamd.settings import is_model_name
     from spamd.store.database import Database
 

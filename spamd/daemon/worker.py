@@ -12,7 +12,8 @@ from spamd import limits
 from spamd.daemon.entries import Handler
 from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
-from spamd.engine.core import Engine, store_settings
+from spamd.engine.configure import store_settings
+from spamd.engine.core import Engine
 from spamd.errors import BusyError, InputError, ModelError, SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings

@@ -12,13 +12,13 @@ from spamd.engine.model import Model, unknown_model
 from spamd.engine.personal import Layer
 from spamd.engine.receipts import OUT_OF_ORDER, Source
 from spamd.engine.retained import find_bodies
-from spamd.errors import InputError, SettingsError
+from spamd.errors import InputError
 from spamd.features.document import Document
 from spamd.results import Outcome, Verdict
-from spamd.settings import DEFAULT_MODEL, ModelSettings, is_model_name
+from spamd.settings import is_model_name
 from spamd.store.database import Database
 from spamd.store.examples import unpack
-from spamd.store.models import ModelStore, State
+from spamd.store.models import ModelStore
 
 
 class Engine:
@@ -113,29 +113,3 @@ class Engine:
         yield
         if recipient:
             self.database.list_recipient(name, recipient)
-
-
-def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:
-    """Put the models' settings where every interface reads them, unless they would misread stored counts."""
-    for name, settings in {DEFAULT_MODEL: ModelSettings(), **models}.items():
-        store = database.model(name)
-        while True:
-            state = store.state()
-            if state.stored_settings and (state.settings == settings or not overwrite):
-                break
-            _check_change(name, state, settings, database.count_recipients(name) > 0)
-            if store.configure(settings, state):
-                break
-        database.list_model(name)
-
-
-def _check_change(name: str, state: State, settings: ModelSettings, has_layers: bool) -> None:
-    used = set(state.settings.labels if has_layers else state.examples)
-    mend = f"Change it back, give the model a new name, or empty it with `spamd reset --model {name}`."
-    if used and state.settings.estimator != settings.estimator:
-        raise SettingsError(
-            f"models.{name}.estimator is {settings.estimator}, but its examples were counted by "
-            f"{state.settings.estimator}. {mend}"
-        )
-    if missing := sorted(used - set(settings.labels)):
-        raise SettingsError(f"models.{name}.labels leaves out {', '.join(missing)}, which has examples. {mend}")

@@ -11,6 +11,7 @@ from spamd.engine.counting import Share
 from spamd.engine.lessons import Lesson
 from spamd.engine.model import Model
 from spamd.engine.receipts import OUT_OF_ORDER, Receipts, Source
+from spamd.engine.retained import newer_body
 from spamd.errors import InputError
 from spamd.features.version import VERSION
 from spamd.store.examples import Example
@@ -92,14 +93,8 @@ class Learner:
         old = lesson.replaced = stored.example if stored else None
         if lesson.label is None:
             return ("forgotten", Replacement(lesson.id, stored, None)) if old else ("unchanged", None)
-        label, body, current_at = (
-            self.model.estimator.settings.label(lesson.label),
-            lesson.body,
-            min(lesson.sent, now // 1000),
-        )
-        if body is None and lesson.retained and (old is None or lesson.retained[0] > old.current_at):
-            # One less, since a later message may share its millisecond.
-            current_at, body = lesson.retained[0] - 1, lesson.retained[1]
+        label = self.model.estimator.settings.label(lesson.label)
+        body, current_at = newer_body(lesson, old, now)
         if lesson.expected and (found := body or old) and found.content != lesson.expected:
             return CHANGED, None
         if old is None or (body and body.content != old.content):

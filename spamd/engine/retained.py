@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
 from spamd.engine.fields import retained_body
-from spamd.engine.lessons import Lesson
+from spamd.engine.lessons import Body, Lesson
 from spamd.errors import InputError
+from spamd.store.examples import Example
 from spamd.store.layout import Layout
 from spamd.store.streams import Retained, Streams
 
@@ -43,6 +44,14 @@ def find_bodies(layout: Layout, model: str, lessons: Sequence[Lesson], came_by: 
             search(streams, anywhere)
         for place in [place for place, count in matches.items() if count > 1]:
             lessons[place].retained = None
+
+
+def newer_body(lesson: Lesson, old: Example | None, now: int) -> tuple[Body | None, int]:
+    """The body that a lesson means, unless that is the stored example's; and its ``current_at``."""
+    if lesson.body is None and lesson.retained and (old is None or lesson.retained[0] > old.current_at):
+        # One less, since a later message may share its millisecond.
+        return lesson.retained[1], lesson.retained[0] - 1
+    return lesson.body, min(lesson.sent, now // 1000)
 
 
 def _may_see(lesson: Lesson, found: Retained) -> bool:

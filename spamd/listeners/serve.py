@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import uvloop
 
-from spamd.engine.core import store_settings
+from spamd.engine.configure import store_settings
 from spamd.errors import SpamdError
 from spamd.listeners import sockets, spamc
 from spamd.listeners.desk import Desk

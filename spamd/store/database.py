@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from spamd.errors import BusyError, SettingsError
+from spamd.errors import BusyError
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store import scripts
 from spamd.store.keys import Keys, ModelKeys
 from spamd.store.layout import Layout
 from spamd.store.link import Link
 from spamd.store.models import ModelStore
-from spamd.store.private import PrivateRedis, state_folder
+from spamd.store.private import private_server
 from spamd.store.scripts import Command
 from spamd.store.topology import TIMEOUT_SECONDS
 
@@ -19,13 +19,10 @@ _WAIT_MS = 250
 class Database:
     def __init__(self, settings: Settings, timeout: float = TIMEOUT_SECONDS) -> None:
         """Starts the private server if no other is named. Otherwise nothing is contacted yet."""
-        self.private = None
-        if (url := settings.redis_url) is None:
-            if not settings.private_redis:
-                raise SettingsError("No Redis server is named, and private_redis is off. Set redis_url.")
-            self.private = PrivateRedis(state_folder())
+        self.private = private_server(settings)
+        if self.private:
             self.private.start()
-            url = self.private.url
+        url = self.private.url if self.private else settings.redis_url or ""
         self.link, self.keys = Link(url, timeout), Keys(settings.prefix)
         self.layout = Layout(self.link, self.keys)
         self._replicas = settings.wait_for_replicas

@@ -16,7 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from spamd.errors import UnavailableError
+from spamd.errors import SettingsError, UnavailableError
+from spamd.settings import Settings
 from spamd.store.link import Link
 
 _LONGEST_SOCKET_PATH = 100
@@ -97,6 +98,15 @@ class PrivateRedis:
                 return
             time.sleep(0.01)
         raise UnavailableError(f"The private Redis did not start. {started.stderr.strip() or f'See {log}.'}")
+
+
+def private_server(settings: Settings) -> PrivateRedis | None:
+    """None if the settings name another server."""
+    if settings.redis_url is not None:
+        return None
+    if not settings.private_redis:
+        raise SettingsError("No Redis server is named, and private_redis is off. Set redis_url.")
+    return PrivateRedis(state_folder())
 
 
 @contextmanager

@@ -153,21 +153,6 @@ class Streams:
                         yield done, Retained(entry_order(entry[0])[0], as_dict(entry[1]), stream == keys.scored)
                     done += 1
 
-    def erase(self, model: str, recipient: bytes) -> int:
-        """Delete the retained entries that name a recipient. Gives their number."""
-        keys, deleted = self.keys, 0
-        for stream in (keys.messages, keys.feedback, keys.scored, keys.rejects):
-            prefix, name = (
-                "original." * (stream == keys.rejects),
-                quote(recipient) if stream == keys.scored else recipient,
-            )
-            after = b"0-0"
-            while after:
-                is_input = int(stream in (keys.messages, keys.feedback))
-                after, count = self.link.call(*scripts.ERASE([stream], after, prefix, model, name, is_input))
-                deleted += count
-        return deleted
-
     def verdicts_before(self, entry: str, most: int) -> list[tuple[bytes, Fields]]:
         """The newest first. ``+`` is the end."""
         found = self.link.call(

@@ -1,0 +1,34 @@
+"""Storing the models' settings."""
+
+from collections.abc import Mapping
+
+from spamd.errors import SettingsError
+from spamd.settings import DEFAULT_MODEL, ModelSettings
+from spamd.store.database import Database
+from spamd.store.models import State
+
+
+def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:
+    """Put the models' settings where every interface reads them, unless they would misread stored counts."""
+    for name, settings in {DEFAULT_MODEL: ModelSettings(), **models}.items():
+        store = database.model(name)
+        while True:
+            state = store.state()
+            if state.stored_settings and (state.settings == settings or not overwrite):
+                break
+            _check_change(name, state, settings, database.count_recipients(name) > 0)
+            if store.configure(settings, state):
+                break
+        database.list_model(name)
+
+
+def _check_change(name: str, state: State, settings: ModelSettings, has_layers: bool) -> None:
+    used = set(state.settings.labels if has_layers else state.examples)
+    mend = f"Change it back, give the model a new name, or empty it with `spamd reset --model {name}`."
+    if used and state.settings.estimator != settings.estimator:
+        raise SettingsError(
+            f"models.{name}.estimator is {settings.estimator}, but its examples were counted by "
+            f"{state.settings.estimator}. {mend}"
+        )
+    if missing := sorted(used - set(settings.labels)):
+        raise SettingsError(f"models.{name}.labels leaves out {', '.join(missing)}, which has examples. {mend}")
