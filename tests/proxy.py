@@ -18,16 +18,19 @@ STEPS = {
 
 
 class Trap:
-    """Catches one command. ``before`` and ``after`` its execution are called with the sender's port."""
+    """Catches a step or a named command. ``before`` and ``after`` its execution are called with the sender's port."""
 
     def __init__(self, step, before=None, after=None, *, drop_reply=False):
-        self.pattern, self.before, self.after, self.drop_reply = STEPS[step], before, after, drop_reply
+        self.pattern = STEPS.get(step) or re.compile(step.encode())
+        self.before, self.after, self.drop_reply = before, after, drop_reply
         self.sprung = threading.Event()
 
 
 class Proxy:
+    """A change of ``target`` moves the address: connections that are open stay where they are."""
+
     def __init__(self, port):
-        self._target, self._listener = ("127.0.0.1", port), socket.create_server(("127.0.0.1", 0))
+        self.target, self._listener = ("127.0.0.1", port), socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         self.trap, self._lock = None, threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -46,7 +49,7 @@ class Proxy:
                 threading.Thread(target=self._relay, args=(client, port), daemon=True).start()
 
     def _relay(self, client, port):
-        with suppress(OSError), client, socket.create_connection(self._target) as server:
+        with suppress(OSError), client, socket.create_connection(self.target) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             trap = None

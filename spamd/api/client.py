@@ -19,7 +19,7 @@ _Entry = dict[str, bytes]
 
 
 class Client(Interface):
-    """A thin producer that holds no model. Safe to share between threads.
+    """A thin producer that holds no model. Safe to share between threads and across a fork.
 
     Without a ``url`` it finds the server as the command line does. A call raises ``UnavailableError``
     when no answer comes for ``timeout`` seconds; its entries stay in the streams for the next worker.

@@ -1,10 +1,13 @@
 """Score and learn in the caller's process."""
 
+import os
 import threading
 import time
 from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice, starmap
+
+from numba.core.compiler_lock import global_compiler_lock
 
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.ahead import ahead
@@ -17,12 +20,20 @@ from spamd.features.document import Document, Message, id_bytes, read
 from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
+from spamd.store.link import after_fork
 
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 
+# A fork waits for a loop that another thread is compiling or loading, which the child could never finish.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
+
 
 class Filter(Interface):
-    """Uses the model in Redis directly, with or without a daemon. Safe to share between threads.
+    """Uses the model in Redis directly, with or without a daemon. Safe to share between threads and across a fork.
 
     Without a ``url`` it finds the server as the command line does. With ``preload``, it keeps a copy
     of the counts in memory and current; without, each call fetches just the counts that it needs.
@@ -38,10 +49,17 @@ class Filter(Interface):
     ) -> None:
         super().__init__(url, model, prefix)
         self._engine, self._lock = Engine(self._database, copy=preload), threading.Lock()
+        self._preload = preload
+        after_fork(self, Filter._forked)
         if self._settings.models:
             store_settings(self._database, self._settings.models, overwrite=False)
         if preload:
             warm_up()
+
+    def _forked(self) -> None:
+        if self._lock.locked():  # the copy may be half-way through a change
+            self._engine = Engine(self._database, copy=self._preload)
+        self._lock = threading.Lock()
 
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
         verdicts: list[Verdict] = []

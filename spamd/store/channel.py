@@ -6,7 +6,7 @@ redis-py connects and signs in. From then on hiredis writes and reads, without r
 import re
 import select
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import hiredis
@@ -35,8 +35,8 @@ class MissingGroupError(UnavailableError):
 
 
 class Channel:
-    def __init__(self, connection: AbstractConnection, address: str) -> None:
-        self._connection, self._address = connection, address
+    def __init__(self, connect: Callable[[], AbstractConnection], address: str) -> None:
+        self._connect, self._address = connect, address
         self._socket: socket.socket | None = None
         self._sent: Sequence[Command] = ()
 
@@ -51,7 +51,7 @@ class Channel:
         packed = b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]
         try:
             self._open().sendall(packed)
-        except (redis.RedisError, OSError) as error:
+        except OSError as error:
             raise self._broken(error) from None
 
     def replies(self) -> list[Any]:
@@ -89,12 +89,16 @@ class Channel:
         return self._socket is not None and bool(self._poller.poll(0))
 
     def close(self) -> None:
-        self._socket = None
-        self._connection.disconnect()  # type: ignore[no-untyped-call]
+        if self._socket is not None:
+            self._socket = None
+            self._connection.disconnect()  # type: ignore[no-untyped-call]
 
     def _open(self) -> socket.socket:
         if self._socket is None:
-            self._connection.connect()  # type: ignore[no-untyped-call]
+            try:
+                self._connection: AbstractConnection = self._connect()
+            except (redis.RedisError, OSError) as error:
+                raise self._broken(error) from None
             opened: socket.socket = self._connection._sock  # type: ignore[assignment]
             self._reader, self._buffer = hiredis.Reader(notEnoughData=_INCOMPLETE), bytearray(2**16)
             self._socket, self._poller = opened, select.poll()

@@ -9,8 +9,11 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import closing, suppress
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
+from spamd.errors import UnavailableError
 from spamd.store.channel import BrokenError, Channel, Refusal, failure, with_source
 from spamd.store.scripts import Argument, Command
 from spamd.store.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
@@ -18,7 +21,25 @@ from spamd.store.topology import TIMEOUT_SECONDS, Node, topology_of, without_sec
 _KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
 _KEYLESS = ("TIME", "WAIT", "PING", "SHUTDOWN")
 _MOVING = re.compile(r"ASK \d+ (?P<host>.*):(?P<port>\d+)|MOVED|TRYAGAIN")
-_MIGRATION_SECONDS = 5
+_MIGRATION_SECONDS, _ROLE_SECONDS = 5, 1.0
+_DEMOTED = ("READONLY", "MASTERDOWN")
+_HELLO = ("HELLO", 2)
+
+T = TypeVar("T")
+_menders = WeakKeyDictionary[Any, Callable[[Any], None]]()
+
+
+def after_fork(owner: T, mend: Callable[[T], None]) -> None:
+    """A child has none of its parent's other threads. ``mend(owner)`` replaces what they may have held."""
+    _menders[owner] = mend
+
+
+def _mend_all() -> None:
+    for owner, mend in list(_menders.items()):
+        mend(owner)
+
+
+os.register_at_fork(after_in_child=_mend_all)
 
 
 class Link:
@@ -35,6 +56,8 @@ class Link:
         self._pinned: int | None = None
         self._idle = defaultdict[Node, list[Channel]](list)
         self._pid, self._lock = os.getpid(), threading.RLock()
+        self._next_look = time.monotonic() + _ROLE_SECONDS
+        after_fork(self, Link._forked)
 
     @property
     def is_cluster(self) -> bool:
@@ -66,7 +89,11 @@ class Link:
         if not commands:
             return []
         self.pulse()
+        if time.monotonic() >= self._next_look:  # one who only reads is never refused
+            self._follow_address()
         replies = self._spread(commands)
+        if all(type(each) is Refusal and str(each).startswith(_DEMOTED) for each in replies) and self._follow_address():
+            replies = self._spread(commands)
         for index, reply in enumerate(replies):
             if type(reply) is Refusal:
                 replies[index] = self._redirect(commands[index], reply)
@@ -79,6 +106,20 @@ class Link:
             for channel in channels:
                 channel.close()
         self._pid = os.getpid()
+
+    def _forked(self) -> None:
+        self._lock, self.meanwhile = threading.RLock(), None
+
+    def _follow_address(self) -> bool:
+        """Leave a server that is a replica, if its address now leads to a primary. Gives whether it did."""
+        moved = False
+        if self.node_of(None) is None and _role(self._exchange({None: [_HELLO]})[None][0]) == b"replica":
+            with suppress(UnavailableError), closing(self.channel(None)) as fresh:
+                moved = _role(fresh.call(*_HELLO)) == b"master"
+        if moved:
+            self._break()
+        self._next_look = time.monotonic() + _ROLE_SECONDS
+        return moved
 
     def _spread(self, commands: Sequence[Command]) -> list[Any]:
         node = self.node_of(None)
@@ -134,7 +175,7 @@ class Link:
                 time.sleep(0.01)
                 (reply,) = self._spread([command])
         if isinstance(reply, Exception):
-            self._topology.stale = True
+            self._topology.stale, self._next_look = True, 0.0
             raise failure(self.address, reply)
         return reply
 
@@ -148,6 +189,10 @@ class Link:
         self.breaks += 1
         self._topology.stale = True
         self.close()
+
+
+def _role(hello: Any) -> bytes | None:
+    return None if type(hello) is Refusal else as_dict(hello).get(b"role")
 
 
 def as_dict(flat: Sequence[Any]) -> dict[bytes, Any]:

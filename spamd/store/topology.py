@@ -1,15 +1,17 @@
 """Which server has a key: the one that the URL names, a Cluster's shard, or the primary that Sentinels name."""
 
 import re
+import ssl
 import time
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
 import redis
 from redis.backoff import NoBackoff
-from redis.connection import parse_url
+from redis.connection import AbstractConnection, parse_url
 from redis.crc import key_slot
 from redis.retry import Retry
 
@@ -35,16 +37,30 @@ def without_secrets(url: str) -> str:
     return found[1] + found[2] if found else "an address that cannot be read"
 
 
+class _Host(str):
+    """Where to connect, with the name that the certificate must have.
+
+    redis-py takes one host for both. ``socket`` reads its characters, while ``ssl`` calls ``encode``.
+    """
+
+    name: str
+
+    def encode(self, encoding: str = "utf-8", errors: str = "strict") -> bytes:
+        return self.name.encode(encoding, errors)
+
+
 class Dialler:
     """Makes connections with a URL's credentials and options, to its server or to another."""
 
-    def __init__(self, url: str, address: str, timeout: float) -> None:
-        self._address = address
+    def __init__(self, url: str, address: str, timeout: float, named: Iterable[Node] = ()) -> None:
+        """``named`` are the hosts that the user wrote, if they are not just this URL's."""
+        self._address, self._certified = address, dict[Node, str]()
         try:
             defaults = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, 5)}
             self._options: dict[str, Any] = defaults | parse_url(url) | _FIXED  # type: ignore[no-untyped-call]
             self._kind = self._options.pop("connection_class", redis.Connection)
-            self.dial(None)
+            self._kind(**self._options)
+            self._names = [node[0] for node in named if node] or [self._options.get("host", "localhost")]
         except (ValueError, TypeError, redis.RedisError):
             raise SettingsError(
                 "redis_url is not valid. Write it as redis://USER:PASSWORD@HOST:PORT/DB, rediss://..., unix:///PATH or "
@@ -53,12 +69,23 @@ class Dialler:
 
     def dial(self, node: Node) -> Channel:
         """It connects on first use."""
-        kind, options = self._kind, self._options
-        if node:
-            kind = redis.Connection if "path" in options else kind
-            options = {name: value for name, value in options.items() if name != "path"} | {"port": node[1]}
-            options["host"] = node[0] or options.get("host", "localhost")
-        return Channel(kind(**options), self._address)
+        return Channel(partial(self._connect, node), self._address)
+
+    def _connect(self, node: Node) -> AbstractConnection:
+        """A certificate may have a name from the URL, or the host that was announced."""
+        if not node:
+            return _connected(self._kind(**self._options))
+        host = _Host(node[0] or self._options.get("host", "localhost"))
+        kind = redis.Connection if "path" in self._options else self._kind
+        options = {name: value for name, value in self._options.items() if name != "path"}
+        names = list(dict.fromkeys([self._certified.get(node, str(host)), str(host), *self._names]))
+        while True:
+            host.name = self._certified[node] = names.pop(0)
+            try:
+                return _connected(kind(**options | {"host": host, "port": node[1]}))
+            except redis.ConnectionError as error:
+                if not (names and isinstance(error.__context__, ssl.SSLCertVerificationError)):
+                    raise
 
     def ask_any(self, nodes: list[Node], *command: str) -> Any:
         """The first answer that is not empty. Nodes that give none move to the end of the list."""
@@ -72,21 +99,19 @@ class Dialler:
                 failure = error
             finally:
                 channel.close()
-            nodes.append(nodes.pop(0))
+            nodes[:] = *nodes[1:], nodes[0]  # in one step, for a child that is forked meanwhile
         raise failure
 
 
 class Topology:
     """One server, or a Cluster if the URL turns out to name one of its nodes."""
 
-    def __init__(self, url: str, address: str, timeout: float) -> None:
+    def __init__(self, url: str, address: str, timeout: float, named: list[Node] | None = None) -> None:
         several = _SEVERAL_HOSTS.fullmatch(url)
         self._seeds = list(_hosts(several[2], 6379)) if several else [None]
         url = several[1] + several[2].partition(",")[0] + several[3] if several else url
-        self.dialler, self._asking = (
-            Dialler(url, address, timeout),
-            Dialler(url, address, min(timeout, _ASKING_SECONDS)),
-        )
+        self.dialler = Dialler(url, address, timeout, named or self._seeds)
+        self._asking = Dialler(url, address, min(timeout, _ASKING_SECONDS), self._seeds)
         self.is_cluster: bool | None = None
         self.stale = True
         self._first_slots, self._shards = [0], list[Node]([None])
@@ -124,11 +149,12 @@ class Sentinels(Topology):
         scheme, credentials, hosts, name, database, query = url.groups("")
         options = dict(parse_qsl(query))
         own = {key.removeprefix("sentinel_"): options.pop(key) for key in list(options) if key.startswith("sentinel_")}
-        super().__init__(f"{scheme}://{credentials}primary{database}?{urlencode(options)}", address, timeout)
+        self._name, self._sentinels = unquote(name), list(_hosts(hosts, 26379))
+        primary = f"{scheme}://{credentials}primary{database}?{urlencode(options)}"
+        super().__init__(primary, address, timeout, self._sentinels)
         tls = own.pop("tls", str(scheme == "rediss")).lower() in ("1", "true")
         shared = {key: value for key, value in options.items() if tls and key.startswith("ssl_")}
-        self._asking = Dialler(f"redis{'s' * tls}://sentinel?{urlencode(shared | own)}", address, 1)
-        self._name, self._sentinels = unquote(name), list(_hosts(hosts, 26379))
+        self._asking = Dialler(f"redis{'s' * tls}://sentinel?{urlencode(shared | own)}", address, 1, self._sentinels)
         self.is_cluster, self._next_look = False, 0.0
 
     def update(self) -> bool:
@@ -143,7 +169,7 @@ class Sentinels(Topology):
             if before is None:
                 raise
         if self.stale and before:  # after a failure, in case the one that was asked is cut off and behind
-            self._sentinels.append(self._sentinels.pop(0))
+            self._sentinels = [*self._sentinels[1:], self._sentinels[0]]
         self.stale, self._next_look = False, time.monotonic() + _SENTINEL_SECONDS
         return before not in (None, self._shards[0])
 
@@ -151,6 +177,11 @@ class Sentinels(Topology):
 def topology_of(url: str, timeout: float) -> Topology:
     sentinels, address = _SENTINEL_URL.fullmatch(url), without_secrets(url)
     return Sentinels(sentinels, address, timeout) if sentinels else Topology(url, address, timeout)
+
+
+def _connected(connection: AbstractConnection) -> AbstractConnection:
+    connection.connect()  # type: ignore[no-untyped-call]
+    return connection
 
 
 def _hosts(hosts: str, usual_port: int) -> Iterator[Node]:
