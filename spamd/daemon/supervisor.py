@@ -22,10 +22,11 @@ from spamd import logs
 from spamd.daemon.vitals import Vitals, shared
 from spamd.daemon.worker import Worker
 from spamd.engine.warm_up import warm_up
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
+from spamd.store.private import PrivateRedis
 
 _DEFAULT_WORKERS = 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -69,7 +70,7 @@ class Supervisor:
         warm_up()
         _settle_memory()
         try:
-            return self._supervise()
+            return self._supervise(database.private)
         finally:
             _notify("STOPPING=1")
             self._stop_children()
@@ -85,7 +86,7 @@ class Supervisor:
 
         self._slots += [Slot(f"{self._run}-listener-{number}", listen) for number in range(1, len(self._slots) + 1)]
 
-    def _supervise(self) -> int:
+    def _supervise(self, private: PrivateRedis | None) -> int:
         ready, next_tick = False, 0.0
         while not self._stopping:
             for slot in self._slots:
@@ -103,6 +104,10 @@ class Supervisor:
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + 1
                 self._end_hung()
+                # Open connections outlive a deleted socket, so no worker would notice that producers are shut out.
+                if private and not private.is_running():
+                    with contextlib.suppress(UnavailableError):  # the workers log it
+                        private.start()
                 _notify("WATCHDOG=1")
             wait([slot.process.sentinel for slot in self._slots if slot.process], 0.2 if ready else 0.02)
         return 0
