@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,7 +30,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class ModelSettings(Section, frozen=True):
+class ModelSettings(Section, frozen=True, dict=True):
     estimator: Literal["adaptive", "presence", "categorical"] = "adaptive"
     labels: Annotated[tuple[str, ...], Meta(min_length=2, max_length=100)] = (SPAM, NORMAL)
     alpha: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0
@@ -49,6 +50,11 @@ class ModelSettings(Section, frozen=True):
             raise ValueError("threshold is only for a model whose labels are spam and normal")
         if self.prior != "even" and self.estimator != "adaptive":
             raise ValueError("prior is only for the adaptive estimator")
+
+    @cached_property
+    def named(self) -> dict[str, Any]:
+        """The settings that replace stored ones. ``load`` narrows them to those that the file names."""
+        return msgspec.structs.asdict(self)
 
     def label(self, given: str) -> str:
         """The model's own spelling of a label."""
@@ -147,7 +153,8 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+        mend = " Use sudo, or name another with SPAMD_CONFIG." if isinstance(error, PermissionError) else ""
+        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.{mend}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -155,12 +162,16 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _convert(values: dict[str, Any], source: str) -> Settings:
-    models = values.get("models")
-    # msgspec leaves a table's key out of its errors, so each model is checked under its own name.
-    named = [(f"models.{k}.", v, ModelSettings) for k, v in models.items()] if isinstance(models, dict) else []
-    for where, part, kind in named:
-        _checked(part, kind, source, where)
+    tables = models if isinstance(models := values.get("models"), dict) else {}
+    for name, table in tables.items():
+        if isinstance(table, dict) and table.get("max_examples") == "all":  # TOML has no null
+            table["max_examples"] = None
+        # msgspec leaves a table's key out of its errors, so each model is checked under its own name.
+        _checked(table, ModelSettings, source, f"models.{name}.")
     settings: Settings = _checked(values, Settings, source, "")
+    for name, model in settings.models.items():
+        for key in model.named.keys() - tables[name].keys():
+            del model.named[key]
     return settings
 
 

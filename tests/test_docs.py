@@ -16,7 +16,7 @@ from tests.test_spamc import NORMAL, SPAM
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # CI runs these itself, or they change the machine, or they measure for minutes.
-ELSEWHERE = re.compile(r"^(make|pip|python3? -m|apt-get|install|ln|systemctl) .*", re.M)
+ELSEWHERE = re.compile(r"^(make|pip|python3? -m|apt-get|install|ln|systemctl|useradd|sed -i) .*", re.M)
 
 
 def examples(page):

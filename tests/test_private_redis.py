@@ -157,3 +157,16 @@ def test_a_rewrite_that_fails_says_so(private):
     (private.folder / "appendonlydir/appendonly.aof.2.base.aof").mkdir()
     with pytest.raises(spamd.UnavailableError, match="still hold"):
         private.rewrite_files()
+
+
+def test_the_services_server_is_used_and_never_started_by_a_client(cli, learn, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPAMD_PRIVATE_REDIS", "false")  # as the unit does
+    service = PrivateRedis(tmp_path / "service", for_group=True)
+    service.start()
+    assert learn("prize") == "learned"
+    assert client_of(service).hlen("spamd:model:{default}:examples") == 1
+    assert service.socket.stat().st_mode & 0o777 == 0o660
+    assert cli("learn", "spam", "prize").stdout.startswith("learned")  # a named server wins
+    crash(tmp_path)
+    assert "systemctl start spamd-redis" in cli("status", url=None, code=69).output
+    assert servers(tmp_path) == []

@@ -66,7 +66,7 @@ def test_a_bad_variable_names_itself(monkeypatch, name, value):
 
 def test_the_example_file_loads_and_shows_the_true_defaults(load):
     example = (ROOT / "config/spamd.toml").read_text()
-    expected = Settings(redis_url="redis://127.0.0.1:6379/0", models={"default": ModelSettings()})
+    expected = Settings(models={"default": ModelSettings()})
     assert load(example) == load(re.sub(r"^#(?=\w)", "", example, flags=re.M)) == expected
     sections = [field.type for field in msgspec.structs.fields(Settings) if hasattr(field.type, "__struct_fields__")]
     keys = [key for kind in (Settings, ModelSettings, *sections) for key in kind.__struct_fields__]
@@ -90,8 +90,9 @@ def test_labels_can_be_reordered_and_added(taught, start):
     assert taught.learn("verify your password", "phishing") == "learned"
 
 
-def test_the_systemd_unit_is_valid_and_hardened(tmp_path):
-    analyze, unit = program("systemd-analyze"), tmp_path / "spamd-filter.service"
+@pytest.mark.parametrize("name", ["spamd-filter.service", "spamd-redis.service"])
+def test_the_systemd_unit_is_valid_and_hardened(tmp_path, name):
+    analyze, unit = program("systemd-analyze"), tmp_path / name
     unit.write_text((ROOT / "systemd" / unit.name).read_text().replace("/opt/spamd/bin/spamd", sys.executable))
     verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
     assert (verified.returncode, unit.name in verified.stderr) == (0, False), verified.stderr

@@ -1,6 +1,7 @@
 """Commands about the daemon and its server."""
 
 import sys
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -31,15 +32,40 @@ def run(settings: "Settings") -> None:
 @click.option("--stop", is_flag=True, help="Stop the server. Its data stays, and the next command starts it again.")
 def private_redis(stop: bool) -> None:
     """Start the private Redis, and print its URL."""
-    from spamd.store.private import PrivateRedis, state_folder
+    from spamd.store.private import own_server
 
-    server = PrivateRedis(state_folder())
+    server = own_server()
     if stop:
         server.stop()
     else:
         server.start()
         click.echo(server.url)
         click.echo(f"Reach it with: {server.cli_line}", err=True)
+
+
+@click.command(hidden=True)
+def keep_redis() -> None:
+    """For spamd-redis.service: start the service's Redis, and again whenever it dies or loses its socket."""
+    from spamd.daemon.systemd import notify
+    from spamd.store.private import SERVICE_FOLDER, PrivateRedis
+
+    server = PrivateRedis(SERVICE_FOLDER, for_group=True)
+    server.start()
+    notify("READY=1")
+    while True:
+        time.sleep(1)
+        if not server.is_running():
+            click.echo("Redis died or lost its socket; starting it again", err=True)
+            server.start()
+
+
+@click.command(hidden=True)
+@with_settings()
+def hand_token(settings: "Settings") -> None:
+    """For spamd-filter.service, as root: give the service a copy of http.token_file, which it may be unable to read."""
+    from spamd.listeners.sockets import hand_over_token
+
+    hand_over_token(settings.http)
 
 
 @click.command()
@@ -54,4 +80,4 @@ def completion(context: click.Context, shell: str) -> None:
         click.echo(kind(context.find_root().command, {}, "spamd", "_SPAMD_COMPLETE").source())
 
 
-COMMANDS = (run, private_redis, completion)
+COMMANDS = (run, private_redis, keep_redis, hand_token, completion)

@@ -19,6 +19,7 @@ from multiprocessing.process import BaseProcess
 import structlog
 
 from spamd import logs
+from spamd.daemon.systemd import notify
 from spamd.daemon.vitals import Vitals, shared
 from spamd.daemon.worker import Worker
 from spamd.engine.warm_up import warm_up
@@ -72,7 +73,7 @@ class Supervisor:
         try:
             return self._supervise(database.private)
         finally:
-            _notify("STOPPING=1")
+            notify("STOPPING=1")
             self._stop_children()
             log.info("stopped")
 
@@ -99,7 +100,7 @@ class Supervisor:
                     self._start(slot)
             if not ready and all(slot.vitals.started for slot in self._slots):
                 ready = True
-                _notify("READY=1")
+                notify("READY=1")
                 log.info("ready")
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + 1
@@ -108,7 +109,7 @@ class Supervisor:
                 if private and not private.is_running():
                     with contextlib.suppress(UnavailableError):  # the workers log it
                         private.start()
-                _notify("WATCHDOG=1")
+                notify("WATCHDOG=1")
             wait([slot.process.sentinel for slot in self._slots if slot.process], 0.2 if ready else 0.02)
         return 0
 
@@ -175,9 +176,3 @@ def _settle_memory() -> None:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _notify(state: str) -> None:
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, contextlib.suppress(OSError):
-            systemd.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)

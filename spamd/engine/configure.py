@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import msgspec
+
 from spamd.errors import SettingsError
 from spamd.settings import DEFAULT_MODEL, ModelSettings
 from spamd.store.database import Database
@@ -9,17 +11,30 @@ from spamd.store.models import State
 
 
 def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:
-    """Put the models' settings where every interface reads them, unless they would misread stored counts."""
-    for name, settings in {DEFAULT_MODEL: ModelSettings(), **models}.items():
-        store = database.model(name)
+    """Put the models' settings where every interface reads them, unless they would misread stored counts.
+
+    Stored settings change only with ``overwrite``, and then only those that are named.
+    """
+    for name in dict.fromkeys([DEFAULT_MODEL, *models]):
+        store, named = database.model(name), models[name].named if name in models else {}
         while True:
             state = store.state()
-            if state.stored_settings and (state.settings == settings or not overwrite):
+            settings = _merged(name, state.settings, named if overwrite or not state.stored_settings else {})
+            if state.stored_settings and state.settings == settings:
                 break
             _check_change(name, state, settings, database.count_recipients(name) > 0)
             if store.configure(settings, state):
                 break
         database.list_model(name)
+
+
+def _merged(name: str, stored: ModelSettings, named: Mapping[str, object]) -> ModelSettings:
+    try:
+        return ModelSettings(**{**msgspec.structs.asdict(stored), **named})
+    except ValueError as error:
+        raise SettingsError(
+            f"models.{name} does not fit its stored settings: {error}. Name that setting too, with its default."
+        ) from None
 
 
 def _check_change(name: str, state: State, settings: ModelSettings, has_layers: bool) -> None:

@@ -37,10 +37,29 @@ def _listen_unix(path: Path) -> socket.socket:
     return listener
 
 
+def hand_over_token(settings: Http) -> None:
+    """Copy the token into the unit's runtime folder, which systemd makes anew for each start."""
+    if settings.token_file and (copy := _handed_token()):
+        token, owner = _read_token(settings, Path(settings.token_file)), copy.parent.stat()
+        with open(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o400), "w", encoding="utf-8") as file:
+            os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+            file.write(token)
+
+
+def _handed_token() -> Path | None:
+    return Path(folder, "http-token") if (folder := os.environ.get("RUNTIME_DIRECTORY")) else None
+
+
 def http_token(settings: Http) -> str:
     if settings.token:
         return settings.token
-    path = Path(settings.token_file or state_folder() / "http-token")
+    path, copy = Path(settings.token_file or state_folder() / "http-token"), _handed_token()
+    token = _read_token(settings, copy if settings.token_file and copy and copy.exists() else path)
+    log.info("the HTTP token is in a file", path=str(path))
+    return token
+
+
+def _read_token(settings: Http, path: Path) -> str:
     try:
         if not settings.token_file and not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,5 +72,4 @@ def http_token(settings: Http) -> str:
         ) from None
     if not token:
         raise SettingsError(f"The HTTP token in {path} (http.token_file) is empty.")
-    log.info("the HTTP token is in a file", path=str(path))
     return token

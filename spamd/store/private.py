@@ -90,6 +90,8 @@ class PrivateRedis:
     def stop(self) -> None:
         if self.folder.exists():
             with self._turn():
+                with suppress(UnavailableError):  # a server that obeys does not answer
+                    Link(self.url).call("SHUTDOWN")
                 self._end()
 
     def rewrite_files(self) -> None:
