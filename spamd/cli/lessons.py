@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from spamd.files.reading import STANDARD_INPUT, opened, read_rows
 from spamd.files.rows import Options, Row
 from spamd.files.source import Source
 from spamd.files.survey import Survey
+from spamd.files.table_ids import TableIds
 from spamd.settings import DEFAULT_MODEL, ModelSettings, Settings
 from spamd.store.database import Database
 
@@ -33,6 +35,7 @@ class Lessons(NamedTuple):
     is_new: bool
     """Whether the settings were made for these files."""
     labels: dict[str, str]
+    tables: TableIds
 
     @property
     def counts(self) -> dict[str, int]:
@@ -46,7 +49,8 @@ class Lessons(NamedTuple):
         return self.survey.counts.total()
 
     def in_order(self) -> Iterator[tuple[Row, str]]:
-        return ((row, self.labels[row.label or ""]) for row in read_rows(self.sources, self.options))
+        pairs = _labelled(self.sources, self.options, self.labels)
+        return self.tables.named(pairs) if self.survey.has_table else pairs
 
     def mixed(self) -> Iterator[tuple[Row, str]]:
         """In order, unless that is by label: then each label's rows are spread evenly, in their own order."""
@@ -84,11 +88,12 @@ def lessons_in(
     model: str | None,
     renames: Mapping[str, str],
     any_labels: bool = False,
+    database: Database | None = None,
     **given: Any,
 ) -> Iterator[Lessons]:
     """A model that is not among ``models`` gets settings that fit the files.
 
-    With ``any_labels``, so does one that has none of the files' labels.
+    With ``any_labels``, so does one that has none of the files' labels. ``database`` has what was learnt before.
     """
     with opened(files) as sources:
         options = options_for(models.get(model or DEFAULT_MODEL), **given)
@@ -101,7 +106,21 @@ def lessons_in(
         if known and any_labels and not any(model_label(spelling, known) for spelling in survey.spellings):
             known = None
         settings = known or new_settings(survey.spellings, table=survey.is_table)
-        yield Lessons(sources, options, survey, model, settings, known is None, survey.labels_for(settings))
+        labels, tables = survey.labels_for(settings), TableIds(partial(_are_learnt, database, model))
+        if survey.has_table:
+            tables.recognise(progress(_labelled(sources, options, labels), "Comparing", survey.counts.total()))
+        yield Lessons(sources, options, survey, model, settings, known is None, labels, tables)
+
+
+def _labelled(sources: list[Source], options: Options, labels: dict[str, str]) -> Iterator[tuple[Row, str]]:
+    return ((row, labels[row.label or ""]) for row in read_rows(sources, options))
+
+
+def _are_learnt(database: Database | None, model: str, ids: list[str]) -> list[bool]:
+    found: list[bool] = [] if database else [False] * len(ids)
+    while database and (rest := ids[len(found) :]):
+        found += [each is not None for each in database.model(model).examples([each.encode() for each in rest])[0]]
+    return found
 
 
 def teach(learner: Interface, pairs: Iterator[tuple[Row, str]]) -> Taught:

@@ -42,7 +42,7 @@ def train(settings: "Settings", files: tuple[str, ...], model: str | None, as_js
     if model is not None and not is_model_name(model):
         raise click.BadParameter("A name is 1 to 64 of A-Z a-z 0-9 _ . -", param_hint="--model")
     database = Database(settings)
-    with lessons_in(files, settings_by_model(settings, database), model, **given) as lessons:
+    with lessons_in(files, settings_by_model(settings, database), model, database=database, **given) as lessons:
         model = lessons.model
         store_settings(database, {**settings.models, model: lessons.settings}, overwrite=False)
         with Filter(settings, model=model) as learner:

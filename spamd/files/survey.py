@@ -15,7 +15,7 @@ class Survey:
     def __init__(self, rows: Iterable[Row], renames: Mapping[str, str]) -> None:
         self.counts = Counter[str]()
         """For each spelling of a label."""
-        self.is_table = True
+        self.is_table, self.has_table = True, False
         self._renames, self._first_places, self._runs = renames, dict[str, tuple[str, int]](), 0
         previous = None
         for row in rows:
@@ -29,6 +29,7 @@ class Survey:
                     raise bad_row(row.file, row.line, f"There are over {_MOST_LABELS} labels. Check --label-column.")
             self.counts[label] += 1
             self.is_table = self.is_table and row.is_of_table
+            self.has_table = self.has_table or row.is_of_table
         if not self.counts:
             raise InputError("There is no message in the files.")
 
