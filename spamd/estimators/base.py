@@ -74,7 +74,7 @@ class Estimator(ABC):
                 evidence += personal
         else:
             evidence, prior = np.zeros((len(counts), len(self.labels))), np.zeros(len(self.labels))
-        decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off * ready)
+        decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off if ready else 0.0)
         scores = Scores(evidence, *decision)
         if ready:
             scores.unsure[:] = self.doubt(features, scores, totals)
@@ -100,11 +100,12 @@ def _decide(
             for feature in range(offsets[message], offsets[message + 1]):
                 total += evidence[feature, label]
             joint[label] = total
-        winner, top = normal, joint[normal]
+        winner, best, top = normal, joint[normal], joint[normal]
         for label in range(labels):
             top = max(top, joint[label])
-            if joint[label] - (cut_off if label == spam else 0.0) > joint[winner] + _TIE:
-                winner = label
+            standing = joint[label] - cut_off if label == spam else joint[label]
+            if standing > best + _TIE:
+                winner, best = label, standing
         subject, rival, total, others = (spam if spam >= 0 else winner), -math.inf, 0.0, 0.0
         for label in range(labels):
             posteriors[message, label] = math.exp(joint[label] - top)
