@@ -11,8 +11,8 @@ _PARAMETER = re.compile(
     rb"[;\s](boundary|charset|filename|name)(\*\d*+\*?)?\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))", re.I
 )
 _PADDED_RUNS = 20_000  # some mailers pad every line
-_ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?\n]*+(?:\n[ \t][^?\n]*+)*+)\?=(?:\s++(?==\?))?")
-_BASE64_LINES = re.compile(rb"(?:\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
+_ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?\n]*+(?>\n[ \t][^?\n]*+)*+)\?=(?:\s++(?==\?))?")
+_BASE64_LINES = re.compile(rb"(?>\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
 _NOT_BASE64 = bytes(set(range(256)) - set(binascii.b2a_base64(bytes(range(256)) * 3)) | set(b"\n"))
 # Charsets of mail that the web's Encoding Standard leaves out, or reads as something narrower.
 _CODECS = {

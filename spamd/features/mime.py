@@ -19,15 +19,15 @@ _LEAD_IN = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:[\r\n]++(?=From |(?i:from|to|date|subject|received|return-path|delivered-to|"
     rb"message-id|mime-version|content-type|x-[\w-]++):))?"
 )
-_HEADER_BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:[^\n]*+\n?|[ \t][^\n]*+\n?|>?From [^\n]*+\n)*+")
+_HEADER_BLOCK = re.compile(rb"(?>[!-9;-~]++[ \t]*+:[^\n]*+\n?|[ \t][^\n]*+\n?|>?From [^\n]*+\n)*+")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)", re.MULTILINE)
+_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:[ \t]*+([^\n]*+(?>\n[ \t][^\n]*+)*+)", re.MULTILINE)
 _FIELD_START = re.compile(rb"\n[\w-]++:(?!//)")
 _MEDIA_TYPE = re.compile(rb"[\w.+-]{1,60}/[\w.+-]{1,100}")
 # Delimiters, headers, and the content of parts that hold no text.
 _NO_TEXT = re.compile(
-    rb"(?:\s++|--[^\n]*+|(?i:content-type:\s*+(?!text|message))(?:[^\n]*+\n(?!--))*+[^\n]*+"
-    rb"|[\w-]++:(?!//)[^\n]*+(?:\n[ \t][^\n]*+)*+)*+"
+    rb"(?>\s++|--[^\n]*+|(?i:content-type:\s*+(?!text|message))(?>[^\n]*+\n(?!--))*+[^\n]*+"
+    rb"|[\w-]++:(?!//)[^\n]*+(?>\n[ \t][^\n]*+)*+)*+"
 )
 _UP_TO_LAST_PART = re.compile(rb".*\n--[^\n]*+(?<!--)(?<!--\r)\n(?=\s{0,99}+[^-\s])", re.S)
 _SALVAGED_HEADER_BYTES = 1000

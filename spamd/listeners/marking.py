@@ -7,9 +7,9 @@ from spamd.results import Verdict
 REQUIRED = 5.0
 
 _END_OF_HEADERS = re.compile(rb"(?:\A|\n)(\r?\n)")
-_OLD_MARKS = re.compile(rb"^x-spam-[!-9;-~]*+[ \t]*+:[^\n]*+\n?(?:[ \t][^\n]*+\n?)*+", re.IGNORECASE | re.MULTILINE)
+_OLD_MARKS = re.compile(rb"^x-spam-[!-9;-~]*+[ \t]*+:[^\n]*+\n?(?>[ \t][^\n]*+\n?)*+", re.IGNORECASE | re.MULTILINE)
 # An mbox line stays first, and a leading continuation line must not continue a header of ours.
-_OPENING = re.compile(rb"(?:From [^\n]*+\n)?(?:[ \t][^\n]*+\n)*+")
+_OPENING = re.compile(rb"(?:From [^\n]*+\n)?(?>[ \t][^\n]*+\n)*+")
 
 
 def points(verdict: Verdict) -> str:
