@@ -4,7 +4,7 @@
 class SpamdError(Exception):
     """The base of every error that spamd raises on purpose."""
 
-    exit_code = 1
+    exit_code = 70
 
 
 class InputError(SpamdError, ValueError):

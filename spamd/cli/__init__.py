@@ -8,8 +8,8 @@ from spamd.cli import demo, messages, models, records, service, status, training
 from spamd.cli.common import Commands
 
 _EPILOG = """\b
-Exit codes: 0 done, 2 usage, 65 bad input, 69 Redis unavailable,
-76 the stored model cannot be used, 78 bad settings.
+Exit codes: 0 done, 2 usage, 65 bad input, 69 Redis unavailable, 70 a crash,
+74 a failed read or write, 76 the stored model cannot be used, 78 bad settings.
 """
 
 

@@ -2,9 +2,14 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -24,12 +29,43 @@ model_option = click.option("--model", default="default", show_default=True, met
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_errors():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reporting_errors():
             return super().invoke(ctx)
-        except SpamdError as error:
-            click.echo(f"Error: {printable(str(error))}", err=True)
-            ctx.exit(error.exit_code)
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    """Click and Python would print file names raw, and exit with 1, which means sure spam."""
+    try:
+        yield
+    except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort):  # Abort is a no to a question
+        raise
+    except click.ClickException as error:
+        error.message, error.exit_code = printable(error.message), 2  # type: ignore[misc]
+        raise
+    except SpamdError as error:
+        _fail(error.exit_code, f"Error: {printable(str(error))}")
+    except KeyboardInterrupt:
+        _fail(128 + signal.SIGINT, "", "Interrupted.")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        _fail(128 + signal.SIGPIPE)
+    except OSError as error:
+        _fail(os.EX_IOERR, f"Error: {printable(str(error))}")
+    except Exception:
+        _fail(os.EX_SOFTWARE, *traceback.format_exc().splitlines())
+
+
+def _fail(code: int, *lines: str) -> NoReturn:
+    with suppress(OSError):
+        for line in lines:
+            click.echo(_escaped(line), err=True)
+    sys.exit(code)
 
 
 def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -80,9 +116,12 @@ def print_json(value: object) -> None:
 
 def printable(text: str, width: int | None = None) -> str:
     """Users' text on one line, with nothing in it that a terminal would obey."""
-    line = " ".join(text[: width and 4 * width].split())
-    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    line = _escaped(" ".join(text[: width and 4 * width].split()))
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
+
+
+def _escaped(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def verdict_line(verdict: "Verdict") -> str:
