@@ -1,20 +1,92 @@
-"""The decorator for the inner loops, which Numba compiles on first use and caches on disk.
+"""The decorator for the inner loops, which Numba compiles on first use and caches on disk."""
 
-Numba notices a change only in the file that defines a loop. After changing a constant that a loop
-in another file uses, delete the ``__pycache__`` folders.
-"""
-
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+import hashlib
+import pickle
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    try:
-        return cast("Callable[P, R]", numba.njit(cache=True, error_model="numpy")(loop))
-    except RuntimeError:  # this user can write to no cache folder
-        return cast("Callable[P, R]", numba.njit(error_model="numpy")(loop))
+    dispatcher = numba.njit(error_model="numpy")(loop)
+    with suppress(RuntimeError):  # this user can write to no cache folder
+        dispatcher._cache = _Cache(dispatcher) if dispatcher is not loop else None
+    return cast("Callable[P, R]", dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's own notices a change only in the loop's file, and raises if a file is cut or the disk is full.
+
+    Here a file starts with the digest of what it was compiled from, and zlib's checksum shows any damage.
+    """
+
+    def __init__(self, dispatcher: Any) -> None:
+        super().__init__(dispatcher.py_func)
+        self._dispatcher = dispatcher
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with suppress(OSError, zlib.error):
+            digest, _, code = zlib.decompress(self._file(signature, context.codegen()).read_bytes()).partition(b"\n")
+            if digest == self._digest():
+                return self._impl.rebuild(context, pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if self._impl.check_cachable(result):
+            file = self._file(signature, result.codegen)
+            with suppress(OSError):
+                file.unlink(missing_ok=True)  # it may be another user's
+                file.write_bytes(zlib.compress(self._digest() + b"\n" + dumps(self._impl.reduce(result)), 1))
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        build = signature, codegen.magic_tuple(), sys.version, numba.__version__, numba.config.BOUNDSCHECK
+        loop = self._dispatcher.py_func
+        return Path(self.cache_path, f"{loop.__module__}.{loop.__name__}.{_hashed(build)[:16]}.nbc")
+
+    def _digest(self) -> bytes:
+        return _hashed(list(_ingredients(self._dispatcher, {}, (), set()))).encode()
+
+
+def _ingredients(value: Any, scope: dict[str, Any], names: tuple[str, ...], seen: set[int]) -> Iterator[object]:
+    """All that Numba builds into a loop: its code, the constants that it names and the loops that it calls."""
+    inner: Any = ()
+    if loop := getattr(value, "py_func", None):
+        yield loop.__module__, loop.__name__, sorted(value.targetoptions.items())
+        if id(loop) not in seen:
+            seen.add(id(loop))
+            cells = [cell.cell_contents for cell in loop.__closure__ or ()]
+            scope, inner = loop.__globals__, [loop.__code__, loop.__defaults__, *cells]
+    elif isinstance(value, CodeType):
+        yield value.co_code, value.co_names, value.co_exceptiontable
+        names = value.co_names
+        inner = [*value.co_consts, *(scope[name] for name in names if name in scope)]
+    elif isinstance(value, ModuleType):
+        yield value.__name__, getattr(value, "__version__", None)
+        if value.__name__.partition(".")[0] == __package__:
+            inner = [vars(value)[name] for name in names if name in vars(value)]
+    elif isinstance(value, tuple):
+        yield len(value), getattr(value, "_fields", None)
+        inner = value
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    else:
+        yield value, getattr(value, "_fields", None)
+    for each in inner:
+        yield from _ingredients(each, scope, names, seen)
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
