@@ -1,8 +1,9 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-servers test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-servers test-versions test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -14,6 +15,12 @@ test: .venv/installed-dev redis test-programs
 test-servers: test .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/redis/bin/redis-server $(BIN)/pytest -n 2 $(TESTS)
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/valkey/bin/valkey-server $(BIN)/pytest -n 2 $(TESTS)
+
+test-versions: .tools/oldest/installed .tools/newest/installed redis test-programs
+	@failed=0; for tools in $(CURDIR)/.tools/oldest/bin $(CURDIR)/.tools/newest/bin; do \
+		$$tools/python -c 'from spamd.engine.warm_up import warm_up; warm_up()' && \
+		PATH="$$tools:$$PATH" $$tools/pytest -n 2 $(TESTS) || failed=1; \
+	done; exit $$failed
 
 test-mail-servers: .venv/installed-dev redis test-programs
 	@scripts/need swaks swaks
@@ -55,6 +62,20 @@ test-programs:
 # Each in a folder of its own and off PATH, so that `make test` keeps the system's server.
 .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D:/bin=) --override-channels --channel conda-forge $(@F)
+
+# The system's own Python, with each library at the lowest version that pyproject.toml allows.
+.tools/oldest/installed: pyproject.toml
+	@$(OLDEST_PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need python3-venv python3-venv
+	$(OLDEST_PYTHON) -m venv $(@D)
+	grep -oE '[a-z][a-z0-9-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(@D)/lowest.txt
+	$(@D)/bin/pip install --quiet --no-compile -c $(@D)/lowest.txt -e '.[dev]'
+	@touch $@
+
+# conda-forge's newest Python, with the newest libraries.
+.tools/newest/installed: pyproject.toml
+	test -d $(@D) || micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge python pip
+	$(@D)/bin/pip install --quiet --no-compile --upgrade -e '.[dev]'
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spamd needs Python 3.11 or later: set PYTHON.")'
