@@ -16,8 +16,15 @@ from spamd.store.keys import column_names
 from spamd.store.models import Deltas, ModelStore, State
 
 
+class BehindError(Exception):
+    """A hurried model would take long to catch up."""
+
+
 class Model:
     """Keeps a copy of all counts that follows the change log, or else fetches those that each batch needs."""
+
+    hurried = False
+    """Whether to raise BehindError rather than load, or read more than a page of the log."""
 
     def __init__(self, store: ModelStore, *, copy: bool) -> None:
         self.store, self._wants_copy = store, copy
@@ -30,6 +37,8 @@ class Model:
             return False
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
         state = self._catch_up(position) if position is not None and self._copying else None
+        if state is None and self.hurried:
+            raise BehindError
         while state is None:
             state = self._load()
         self._check(state)
@@ -98,6 +107,9 @@ class Model:
             self._apply(changes)
             if (position := reached) == state.head:
                 return state
+            if self.hurried:
+                self._position = position
+                raise BehindError
 
     def _apply(self, changes: list[Deltas]) -> None:
         for deltas in changes:
