@@ -3,10 +3,11 @@ groups:
   - name: spamd
     rules:
       - alert: SpamdDown
-        expr: max(up{job="spamd"}) == 0 or max(spamd_workers) == 0
+        # A failed scrape leaves no series, whatever the job is called.
+        expr: absent(spamd_workers) or max(spamd_workers) == 0
         for: 2m
         labels: {severity: page}
-        annotations: {summary: "spamd or its Redis is not answering, or no worker runs."}
+        annotations: {summary: "spamd or its Redis is not answering, the token is refused, or no worker runs."}
       - alert: SpamdBehind
         expr: max by (stream) (spamd_backlog_age_seconds) > 60
         for: 5m
@@ -16,7 +17,7 @@ groups:
         expr: max(spamd_redis_used_bytes / (spamd_redis_limit_bytes > 0)) > 0.9
         for: 5m
         labels: {severity: page}
-        annotations: {summary: "Work stops when Redis is full."}
+        annotations: {summary: "Redis is nearly full. When it is, producers are refused and labels may wait. `spamd status` shows what takes the room."}
       - alert: SpamdLostEntries
         expr: max(increase(spamd_lost_total[15m])) > 0
         labels: {severity: ticket}

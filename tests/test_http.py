@@ -103,15 +103,6 @@ def test_a_silent_redis_does_not_silence_the_listener(listening, tmp_path):
         daemon.stop()
 
 
-def test_metrics_need_the_token_unless_asked_straight_from_this_machine(daemon):
-    asked = [{}, {"x-forwarded-for": "192.0.2.1"}, {"host": "elsewhere.example"}]
-    assert [httpx.get(f"{daemon.url}/metrics", headers=each, trust_env=False).status_code for each in asked] == [
-        200,
-        401,
-        401,
-    ]
-
-
 def test_a_message_classified_here_is_labelled_by_its_id(server, daemon, taught):
     identity = daemon.http.post("/v1/classify", **MAIL).json()["id"]
     daemon.http.post("/v1/classify", json={"text": "zorp", "id": "m"})

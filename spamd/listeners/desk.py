@@ -9,16 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from spamd import estimators, logs
 from spamd.engine import publishing
 from spamd.engine.core import Engine
 from spamd.engine.isolating import isolating
 from spamd.engine.lessons import Body, Lesson
+from spamd.engine.model import BehindError, Model
 from spamd.engine.publishing import Job
 from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
 from spamd.features.document import Message, content_id, id_bytes
 from spamd.limits import BATCH_ENTRIES
 from spamd.logs import log
 from spamd.results import Outcome, Verdict
+from spamd.settings import is_model_name
 from spamd.store import stats
 from spamd.store.channel import BrokenError
 from spamd.store.database import Database
@@ -30,74 +33,159 @@ _QUIET_SECONDS = 60
 _QUIET_TURNS, _GATHERED = 3, 64
 
 
+class BugError(SpamdError):
+    """A fault of spamd's own, which says nothing about the request."""
+
+
+class _LoadingError(UnavailableError):
+    """A model that cannot score without its copy has none yet."""
+
+
+def failure(error: BaseException) -> SpamdError:
+    """What a client is told."""
+    if isinstance(error, SpamdError):
+        return error
+    log.error("unexpected error", **logs.fault(error))
+    if isinstance(error, MemoryError):
+        return UnavailableError("spamd is out of memory. Try again.")
+    return BugError(f"spamd failed with {type(error).__name__}. Please report it as a bug.")
+
+
+def job_of(message: Message, explain: bool = False) -> Job:
+    """A message without an id is known by its content, as it is when it is labelled."""
+    document, content = Body.document_of(message), content_id(message)
+    identity = id_bytes(message.id) if message.id else content.encode()
+    recipient = id_bytes(message.recipient or "", "recipient")
+    return Job(Body.for_retention(content, document), identity, document, None, explain, recipient)
+
+
 class _Waiting(NamedTuple):
     job: Job
     answer: Answer
     since: float
 
 
-class Desk:
+class _Office:
+    """Runs tasks in a thread of its own, on an engine that needs no copy of the counts."""
+
     def __init__(self, database: Database) -> None:
-        self.database, self._engine = database, Engine(database)
+        self._thread, self._engine = ThreadPoolExecutor(1), Engine(database, copy=False)
+
+    async def __call__(self, task: Callable[[Engine], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, task, self._engine)
+
+
+class Desk:
+    """Only scoring runs on the event loop."""
+
+    def __init__(self, database: Database) -> None:
+        self.database, self._engine = database, Engine(database, copy=False)
+        # An engine for each copy, so that one can be handed to a thread that loads it.
+        self._copies: dict[str, tuple[Engine, Model]] = {}
+        self._loading: dict[str, asyncio.Future[Model]] = {}
+        self._loaders = ThreadPoolExecutor()
         self._arrivals = 0
         self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], list[_Waiting]] = {}
-        # All but scoring runs in one other thread, on an engine that needs no copy of the counts.
-        self._office, self._office_engine = ThreadPoolExecutor(1), Engine(database, copy=False)
+        self.in_office, self._in_review = _Office(database), _Office(database)
         self._complained: dict[str, float] = {}
 
-    def classify(self, via: str, model: str, message: Message, explain: bool, answer: Answer) -> None:
-        """A message without an id is known by its content, as it is when it is labelled."""
-        document, content = Body.document_of(message), content_id(message)
-        identity = id_bytes(message.id) if message.id else content.encode()
-        job = Job(
-            Body.for_retention(content, document),
-            identity,
-            document,
-            None,
-            explain,
-            id_bytes(message.recipient or "", "recipient"),
-        )
+    def classify(self, via: str, model: str, job: Job, answer: Answer) -> None:
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self._gather, 0, 0)
         self._waiting.setdefault((via, model), []).append(_Waiting(job, answer, time.monotonic()))
         self._arrivals += 1
 
+    async def verdicts(self, via: str, jobs: list[tuple[str, Job]]) -> list[Verdict | SpamdError]:
+        """For pairs of model and job."""
+        results, answered = dict[int, Verdict | SpamdError](), asyncio.Event()
+
+        def answer(place: int, result: Verdict | SpamdError) -> None:
+            results[place] = result
+            if len(results) == len(jobs):
+                answered.set()
+
+        for place, (model, job) in enumerate(jobs):
+            self.classify(via, model, job, partial(answer, place))
+        if jobs:
+            await answered.wait()
+        return [results[place] for place in range(len(jobs))]
+
     async def learn(self, model: str, lessons: list[Lesson]) -> list[Outcome | InputError]:
         def learn(engine: Engine) -> list[Outcome | InputError]:
-            outcomes: list[Outcome | InputError] = []
-            isolating(
-                lambda part: outcomes.extend(engine.learn(model, part)),
-                lessons,
-                lambda _, error: outcomes.append(error),
-            )
+            try:
+                outcomes = engine.learn(model, lessons)
+            except InputError as error:  # there is no such model
+                return [InputError(str(error))] * len(lessons)
             with contextlib.suppress(UnavailableError):
                 stats.add(self.database, engine.events)
             return outcomes
 
         return await self.in_office(learn)
 
-    async def in_office(self, task: Callable[[Engine], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._office, task, self._office_engine)
+    async def in_review(self, task: Callable[[Engine], T]) -> T:
+        """For searching and explaining, which labels must not wait for."""
+        self._check_outage()
+        return await self._in_review(task)
 
-    def ready_engine(self) -> Engine:
-        """The engine with the copies, for use on the event loop. While Redis is away, it fails without waiting."""
-        if self._outage:
-            raise UnavailableError(str(self._outage))
-        return self._engine
+    def check(self, name: str) -> None:
+        """Raise unless a model can give verdicts now. Its copy starts to load if there is none."""
+        self._with_engine(name, lambda engine: engine.model(name))
+
+    def _with_engine(self, name: str, task: Callable[[Engine], T]) -> T:
+        """Run a task on the event loop with a model's copy or, while that loads, with counts fetched from Redis."""
+        self._check_outage()
+        if name in self._copies:
+            try:
+                return task(self._copies[name][0])
+            except BehindError:
+                self._load(name)
+        if is_model_name(name) and estimators.create(self.database.model(name).state().settings).counts_values:
+            self._load(name)
+            raise _LoadingError("The model is loading. Try again.")
+        self._engine.model(name)  # an unknown model is not worth a thread
+        self._load(name)
+        return task(self._engine)
 
     async def catch_up(self) -> bool:
         """Between requests. Gives whether a model had changed."""
+        changed = False
         try:
             if self._outage:
                 await self.in_office(lambda engine: engine.database.now())
                 self._outage = None
-            changed = self._engine.follow()
+            for name, (_, model) in list(self._copies.items()):
+                try:
+                    changed |= model.refresh()
+                except (BehindError, InputError, ModelError):
+                    self._load(name)  # which drops the copy of a model that is gone or unusable
             stats.add(self.database, self._engine.events)
-            return changed
-        except (UnavailableError, ModelError) as error:
-            self._notice(error)
-            return False
+        except Exception as error:
+            self._notice(failure(error))
+        return changed
+
+    def _load(self, name: str) -> None:
+        if name in self._loading:
+            return
+        engine, model = self._copies.pop(name, None) or (Engine(self.database), None)
+        if model:
+            model.hurried = False
+
+        def loaded(loading: asyncio.Future[Model]) -> None:
+            del self._loading[name]
+            if error := loading.exception():
+                self._notice(failure(error))
+            else:
+                loading.result().hurried = True
+                self._copies[name] = engine, loading.result()
+
+        self._loading[name] = asyncio.get_running_loop().run_in_executor(self._loaders, engine.model, name)
+        self._loading[name].add_done_callback(loaded)
+
+    def _check_outage(self) -> None:
+        """While Redis is away, fail without waiting."""
+        if self._outage:
+            raise UnavailableError(str(self._outage))
 
     def _notice(self, error: SpamdError) -> None:
         if isinstance(error, BrokenError):
@@ -112,28 +200,48 @@ class Desk:
         groups, self._waiting, self._arrivals = self._waiting, {}, 0
         for (via, model), group in groups.items():
             for start in range(0, len(group), BATCH_ENTRIES):
-                isolating(
-                    partial(self._score, via, model),
-                    group[start : start + BATCH_ENTRIES],
-                    lambda each, error: each.answer(error),
-                )
+                self._serve(via, model, group[start : start + BATCH_ENTRIES])
+
+    def _serve(self, via: str, model: str, batch: list[_Waiting]) -> None:
+        isolating(partial(self._score, via, model), batch, lambda each, error: each.answer(error))
+
+    def _resume(self, via: str, model: str, batch: list[_Waiting], loading: asyncio.Future[Model]) -> None:
+        if error := loading.exception():
+            self._fail(batch, error)
+        else:
+            self._serve(via, model, batch)
+
+    def _fail(self, batch: list[_Waiting], error: BaseException) -> None:
+        self._complain("no verdict can be given", error := failure(error))
+        for each in batch:
+            each.answer(error)
 
     def _score(self, via: str, model: str, batch: list[_Waiting]) -> None:
+        jobs = [each.job for each in batch]
         try:
-            verdicts = publishing.score(self.ready_engine(), model, [each.job for each in batch])
-        except (UnavailableError, ModelError) as error:
-            self._complain("no verdict can be given", error)
-            for each in batch:
-                each.answer(error)
-            return
+            verdicts = self._with_engine(model, lambda engine: publishing.score(engine, model, jobs))
+        except InputError:
+            raise
+        except _LoadingError:
+            self._loading[model].add_done_callback(partial(self._resume, via, model, batch))
+        except Exception as error:
+            if isinstance(error, SpamdError) or len(batch) == 1:
+                self._fail(batch, error)
+            else:  # one message may have set it off
+                for each in batch:
+                    self._serve(via, model, [each])
+        else:
+            self._publish(via, batch, verdicts)
+
+    def _publish(self, via: str, batch: list[_Waiting], verdicts: list[Verdict]) -> None:
         try:
             for streams, places in self.database.layout.by_partition([each.job.id for each in batch]):
                 own = [verdicts[place] for place in places]
                 entries, _ = publishing.publish(streams, [batch[place].job for place in places], own, via)
                 for verdict, entry in zip(own, entries, strict=True):
                     verdict.entry = entry.decode() if entry else None
-        except UnavailableError as error:
-            self._complain("verdicts are given but not retained", error)
+        except Exception as error:
+            self._complain("verdicts are given but not retained", failure(error))
         now = time.monotonic()
         publishing.count(self._engine, verdicts, via, Counter([1000 * (now - each.since) for each in batch]))
         for each, verdict in zip(batch, verdicts, strict=True):

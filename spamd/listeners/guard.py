@@ -1,21 +1,39 @@
 """Bounds on what clients can hold: connections, time and memory."""
 
 import asyncio
+import contextlib
 import time
 import zlib
-from typing import cast
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple, TypeVar, cast
 
 from spamd import limits
-from spamd.errors import InputError
+from spamd.errors import InputError, UnavailableError
+
+T = TypeVar("T")
+
+SMALL_BYTES = 2**16
+"""A request up to this size is read on the event loop, and always has room."""
+CROWDED = "Too many large requests are under way. Try again."
 
 _SLOWEST_BYTES_PER_SECOND = 100_000
 _OWN_SECONDS = 300
 _HELD_BYTES = 8 * limits.MESSAGE_BYTES
+_LANE_BYTES = (2**20, 2**23, limits.MESSAGE_BYTES)
 
 
 class TooLargeError(InputError):
     def __init__(self, limit: int) -> None:
         super().__init__(f"The body is larger than the limit of {limit:,} bytes. Send less of it.")
+
+
+class Turn(NamedTuple):
+    body: bytes
+    is_small: bool
+
+    async def run(self, task: Callable[[], T]) -> T:
+        """Work that grows with the body."""
+        return task() if self.is_small else await asyncio.to_thread(task)
 
 
 class Guard:
@@ -25,6 +43,37 @@ class Guard:
         self.most_connections, self.seconds = most_connections, seconds
         self.connections: set[Guarded] = set()
         self.held_bytes = 0
+        self._lanes = {size: asyncio.Lock() for size in _LANE_BYTES}
+
+    @contextlib.asynccontextmanager
+    async def turn(
+        self, data: bytes, packed: bool, limit: int, weigh: Callable[[bytes], int] = len
+    ) -> AsyncIterator[Turn]:
+        """Unpack a body, and keep a lane for it if it is not small.
+
+        A lane takes one request at a time, so memory is bounded, and a request waits only for those of about its
+        size. It waits packed, and moves up a lane when it proves too large for one.
+        """
+
+        def unpack(most: int) -> bytes | None:
+            body = _inflate(data, min(most, limit)) if packed else data
+            if len(body) > limit:
+                raise TooLargeError(limit)
+            return body if len(body) <= most and min(weigh(body), limit) <= most else None
+
+        if len(data) <= SMALL_BYTES and (body := unpack(SMALL_BYTES)) is not None:
+            yield Turn(body, True)
+            return
+        for most, lane in self._lanes.items():
+            if len(data) <= most:
+                async with lane:
+                    if (body := await asyncio.to_thread(unpack, most)) is not None:
+                        # Answers that clients have yet to read take room too.
+                        held = (max(c.held_bytes, c.transport.get_write_buffer_size()) for c in self.connections)
+                        if sum(held) + (len(body) if packed else 0) > _HELD_BYTES:
+                            raise UnavailableError(CROWDED)
+                        yield Turn(body, False)
+                        return
 
     def sweep(self) -> None:
         now = time.monotonic()
@@ -39,6 +88,8 @@ class Guarded(asyncio.Protocol):
     transport: asyncio.Transport
     deadline = 0.0
     held_bytes = 0
+    task: asyncio.Task[None] | None = None
+    """What works on its request."""
 
     def admit(self, transport: asyncio.BaseTransport) -> bool:
         """Whether there is room for this connection."""
@@ -51,8 +102,9 @@ class Guarded(asyncio.Protocol):
         """Whether there is room for this many more bytes."""
         self.held_bytes += size
         self.guard.held_bytes += size
-        self.deadline += size / _SLOWEST_BYTES_PER_SECOND * (self.held_bytes <= 2 * limits.MESSAGE_BYTES)
-        return self.guard.held_bytes <= _HELD_BYTES
+        if self.held_bytes <= 2 * limits.MESSAGE_BYTES:
+            self.deadline += size / _SLOWEST_BYTES_PER_SECOND
+        return self.held_bytes <= SMALL_BYTES or self.guard.held_bytes <= _HELD_BYTES
 
     def renew(self) -> None:
         self.guard.held_bytes -= self.held_bytes
@@ -63,22 +115,23 @@ class Guarded(asyncio.Protocol):
         self.deadline = time.monotonic() + _OWN_SECONDS
 
     def release(self) -> None:
-        self.renew()
-        self.guard.connections.discard(self)
+        if self.task and not self.task.done():  # a request holds its memory though its client has left
+            self.task.add_done_callback(lambda _: self.release())
+        else:
+            self.renew()
+            self.guard.connections.discard(self)
 
     def expire(self) -> None:
         self.transport.abort()
 
 
-def inflate(data: bytes, limit: int) -> bytes:
-    """zlib or gzip."""
+def _inflate(data: bytes, most: int) -> bytes:
+    """zlib or gzip. It stops one byte past ``most``."""
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:
-        plain = inflater.decompress(data, limit + 1)
+        plain = inflater.decompress(data, most + 1)
     except zlib.error as error:
         raise InputError(f"The compressed body is damaged: {error}.") from None
-    if len(plain) > limit:
-        raise TooLargeError(limit)
-    if not inflater.eof or inflater.unused_data.strip():
+    if len(plain) <= most and (not inflater.eof or inflater.unused_data.strip()):
         raise InputError("The compressed body is cut short, or has more after its end.")
     return plain

@@ -6,7 +6,9 @@ from spamd.results import Verdict
 
 REQUIRED = 5.0
 
-_END_OF_HEADERS = re.compile(rb"(?:\A|\n)(\r?\n)")
+_BLOCK_BYTES = 2**18
+_EMPTY_LINE, _END_OF_HEADERS = re.compile(rb"\r?\n"), re.compile(rb"\n\r?\n")
+_END_OF_FIELD = re.compile(rb"\n(?![ \t])")
 _OLD_MARKS = re.compile(rb"^x-spam-[!-9;-~]*+[ \t]*+:[^\n]*+\n?(?>[ \t][^\n]*+\n?)*+", re.IGNORECASE | re.MULTILINE)
 # An mbox line stays first, and a leading continuation line must not continue a header of ours.
 _OPENING = re.compile(rb"(?:From [^\n]*+\n)?(?>[ \t][^\n]*+\n)*+")
@@ -28,8 +30,13 @@ def report(verdict: Verdict) -> str:
 
 def marked(mail: bytes, verdict: Verdict) -> tuple[bytes, int]:
     """The new header block with its empty line, and where the body starts in ``mail``."""
-    end = _END_OF_HEADERS.search(mail)
-    headers = _OLD_MARKS.sub(b"", mail[: end.end() if end else len(mail)])
+    end = _EMPTY_LINE.match(mail) or _END_OF_HEADERS.search(mail)
+    blocks, start, stop = [], 0, end.end() if end else len(mail)
+    while start < stop:  # in blocks, since no other thread runs while a pattern does
+        cut = found.end() if (found := _END_OF_FIELD.search(mail, start + _BLOCK_BYTES, stop)) else stop
+        blocks.append(_OLD_MARKS.sub(b"", mail[start:cut]))
+        start = cut
+    headers = b"".join(blocks)
     newline = "\r\n" if mail[: mail.find(b"\n") + 1].endswith(b"\r\n") else "\n"
     answer = "Yes" if verdict.is_sure_spam else "No"
     status = f"{answer}, score={points(verdict)} required={REQUIRED} tests={symbol(verdict)}"
@@ -39,4 +46,4 @@ def marked(mail: bytes, verdict: Verdict) -> tuple[bytes, int]:
     at = _OPENING.match(headers).end()  # type: ignore[union-attr]
     if headers.startswith((b" ", b"\t"), at):  # a last line that is not ended
         headers, at = headers + newline.encode(), len(headers) + len(newline)
-    return headers[:at] + newline.join(lines).encode() + headers[at:], end.end() if end else len(mail)
+    return headers[:at] + newline.join(lines).encode() + headers[at:], stop

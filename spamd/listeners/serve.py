@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from spamd.settings import Settings
 from spamd.store.database import Database
 
 _REDIS_SECONDS = 3  # scoring waits for Redis on the event loop
+_SWITCH_SECONDS = 0.001  # after each system call, the event loop waits this long for a busy thread
 _LAST_REQUESTS_SECONDS = 5
 _TICK_SECONDS, _FOLLOW_SECONDS = 0.5, 0.05
 
@@ -48,7 +50,7 @@ def serve(settings: Settings, doors: Doors, beat: Callable[[], None], started: C
     desk.database.link.pulse = beat
     with contextlib.suppress(SpamdError):  # the workers report it, and requests fail until it is mended
         store_settings(desk.database, settings.models, overwrite=False)
-        desk.ready_engine().model(settings.spamc.model)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     uvloop.run(_serve(settings, doors, desk, beat, started))
 
 
@@ -58,6 +60,8 @@ async def _serve(
     loop, stopping, parent = asyncio.get_running_loop(), asyncio.Event(), os.getppid()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
+    with contextlib.suppress(SpamdError):
+        desk.check(settings.spamc.model)
     guards = [Guard(settings.max_connections, settings.client_seconds) for _ in range(2)]
     async with contextlib.AsyncExitStack() as stack:
         if doors.spamc:

@@ -3,16 +3,15 @@
 import asyncio
 import ipaddress
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from spamd import limits
-from spamd.engine.isolating import as_input_error
 from spamd.engine.lessons import Lesson
 from spamd.errors import InputError, SpamdError
 from spamd.features.document import Message
 from spamd.listeners import marking
-from spamd.listeners.desk import Desk
-from spamd.listeners.guard import Guard, Guarded, TooLargeError, inflate
+from spamd.listeners.desk import Desk, failure, job_of
+from spamd.listeners.guard import CROWDED, SMALL_BYTES, Guard, Guarded, TooLargeError, Turn
 from spamd.results import Verdict
 from spamd.settings import Spamc
 
@@ -24,7 +23,6 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _REQUEST_LINE = re.compile(
     rb"(CHECK|SYMBOLS|REPORT|REPORT_IFSPAM|PROCESS|HEADERS|TELL|PING|SKIP) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n"
 )
-_tasks: set[asyncio.Task[None]] = set()
 
 
 @lru_cache(maxsize=1024)
@@ -42,7 +40,6 @@ class Connection(Guarded):
         self._headers: dict[bytes, bytes] | None = None
         self._length: int | None = None
         self._reading, self._answered, self._ended = True, False, False
-        self._mail = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         has_room, peer = self.admit(transport), transport.get_extra_info("peername")
@@ -63,7 +60,7 @@ class Connection(Guarded):
             self._received += data
             self._advance()
         else:
-            self._fail(UNAVAILABLE, "Too many large messages are under way.")
+            self._fail(UNAVAILABLE, CROWDED)
 
     def eof_received(self) -> bool:
         self._ended = True
@@ -88,7 +85,7 @@ class Connection(Guarded):
             if self._ended or (self._length is not None and size >= self._length):
                 self._begin(bytes(memoryview(self._received)[: self._length]))
         except Exception as error:
-            self._fail(PROTOCOL, str(as_input_error(error)))
+            self._refuse(error)
 
     def _read_head(self) -> bool:
         line = _REQUEST_LINE.match(self._received)
@@ -111,52 +108,70 @@ class Connection(Guarded):
 
     def _begin(self, mail: bytes) -> None:
         headers, self._reading, self._received = self._headers or {}, False, bytearray()
-        if compression := headers.get(b"compress"):
-            if compression.lower() != b"zlib":
-                raise InputError("Compress must be zlib.")
-            if not self.hold(len(mail := inflate(mail, limits.MESSAGE_BYTES))):
-                self._fail(UNAVAILABLE, "Too many large messages are under way.")
-                return
+        if (compression := headers.get(b"compress", b"").lower()) not in (b"", b"zlib"):
+            raise InputError("Compress must be zlib.")
         self.suspend()
-        user = headers.get(b"user", b"") * self._settings.user_is_recipient
-        self._mail, message = mail, Message(mail=mail, recipient=user.decode(errors="surrogateescape"))
-        if self._verb != b"TELL":
-            self._desk.classify("spamc", self._settings.model, message, False, self._answer)
-        elif self._settings.allow_tell:
-            _tasks.add(task := asyncio.create_task(self._tell(_lesson(message, headers))))
-            task.add_done_callback(_tasks.discard)
+        if self._verb != b"TELL" and not compression and len(mail) <= SMALL_BYTES:  # a task would cost more
+            self._desk.classify("spamc", self._settings.model, job_of(self._message(mail)), partial(self._answer, mail))
+        elif self._verb != b"TELL" or self._settings.allow_tell:
+            self.task = asyncio.create_task(self._serve(mail, bool(compression)))
         else:
             self._fail(UNAVAILABLE, "TELL is off. Start spamd with --allow-tell.")
 
-    async def _tell(self, lesson: Lesson | None) -> None:
+    def _message(self, mail: bytes) -> Message:
+        user = (self._headers or {}).get(b"user", b"") if self._settings.user_is_recipient else b""
+        return Message(mail=mail, recipient=user.decode(errors="surrogateescape"))
+
+    async def _serve(self, data: bytes, packed: bool) -> None:
         try:
-            (outcome,) = await self._desk.learn(self._settings.model, [lesson]) if lesson else ["unchanged"]
-        except SpamdError as error:
-            self._fail(UNAVAILABLE, str(error))
-            return
+            async with self.guard.turn(data, packed, limits.MESSAGE_BYTES) as turn:
+                await (self._tell(turn) if self._verb == b"TELL" else self._check(turn))
+        except Exception as error:
+            self._refuse(error)
+
+    async def _tell(self, turn: Turn) -> None:
+        lesson = await turn.run(lambda: _lesson(self._message(turn.body), self._headers or {}))
+        (outcome,) = await self._desk.learn(self._settings.model, [lesson]) if lesson else ["unchanged"]
         if isinstance(outcome, InputError):
             self._fail(UNAVAILABLE, str(outcome))
         else:
             done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(outcome, b"DidSet: local\r\n")
             self._finish(_OK + done + b"\r\n")
 
-    def _answer(self, verdict: Verdict | SpamdError) -> None:
+    async def _check(self, turn: Turn) -> None:
+        job = await turn.run(lambda: job_of(self._message(turn.body)))
+        (verdict,) = await self._desk.verdicts("spamc", [(self._settings.model, job)])
         if isinstance(verdict, SpamdError):
             self._fail(UNAVAILABLE, str(verdict))
-            return
-        verb, spam, rest = self._verb, verdict.is_sure_spam, memoryview(b"")
+        else:
+            self._finish(await turn.run(partial(self._response, turn.body, verdict)))
+
+    def _answer(self, mail: bytes, verdict: Verdict | SpamdError) -> None:
+        try:
+            if isinstance(verdict, SpamdError):
+                self._fail(UNAVAILABLE, str(verdict))
+            else:
+                self._finish(self._response(mail, verdict))
+        except Exception as error:  # the rest of the batch is still to be answered
+            self._refuse(error)
+
+    def _response(self, mail: bytes, verdict: Verdict) -> bytes:
+        verb, spam, body, rest = self._verb, verdict.is_sure_spam, b"", memoryview(b"")
         if verb in (b"PROCESS", b"HEADERS"):
-            body, start = marking.marked(self._mail, verdict)
-            rest = memoryview(self._mail)[start:] if verb == b"PROCESS" else rest
+            body, start = marking.marked(mail, verdict)
+            rest = memoryview(mail)[start:] if verb == b"PROCESS" else rest
         elif verb == b"SYMBOLS":
             body = marking.symbol(verdict).encode()
-        else:
-            body = f"{marking.report(verdict)}\n".encode() * (verb == b"REPORT" or (verb == b"REPORT_IFSPAM" and spam))
+        elif verb == b"REPORT" or (verb == b"REPORT_IFSPAM" and spam):
+            body = f"{marking.report(verdict)}\n".encode()
         # Exim asks as version 1.2, and defers the mail if a length comes before the score.
         sized = verb in (b"PROCESS", b"HEADERS") or (verb != b"CHECK" and self._version >= (1, 3))
         length = b"Content-length: %d\r\n" % (len(body) + len(rest)) if sized else b""
         score = f"Spam: {spam} ; {marking.points(verdict)} / {marking.REQUIRED}\r\n\r\n".encode()
-        self._finish(b"".join([_OK, length, score, body, rest]))
+        return b"".join([_OK, length, score, body, rest])
+
+    def _refuse(self, error: Exception) -> None:
+        self._fail(PROTOCOL if isinstance(error, InputError) else UNAVAILABLE, str(failure(error)))
 
     def _fail(self, code: int, cause: str) -> None:
         # No empty line follows: spamc would take a failed TELL for one that changed nothing.
@@ -172,7 +187,7 @@ class Connection(Guarded):
                 self.transport.write_eof()  # closing on a client that is still sending would reset it, answer unread
             else:
                 self.transport.close()
-        self._reading, self._answered, self._received, self._mail = False, True, bytearray(), b""
+        self._reading, self._answered, self._received = False, True, bytearray()
 
 
 def _lesson(message: Message, headers: dict[bytes, bytes]) -> Lesson | None:

@@ -1,86 +1,59 @@
 """The endpoints that classify and learn."""
 
-import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from starlette.requests import Request
 
 from spamd.admin.status import Status, gather
 from spamd.engine.fields import label_of, switch
 from spamd.engine.lessons import Lesson
+from spamd.engine.publishing import Job
 from spamd.errors import InputError, SpamdError
-from spamd.listeners.desk import Desk
+from spamd.features.document import Message
+from spamd.listeners.desk import Desk, job_of
 from spamd.listeners.web import undo
 from spamd.listeners.web.openapi import Endpoint
-from spamd.listeners.web.requests import Feedback, Learnt, Problem, Question, Sent, receive
+from spamd.listeners.web.requests import Feedback, Item, Learnt, Problem, Question, receive
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
+
+T = TypeVar("T", bound=Item)
+R = TypeVar("R")
 
 
 def endpoints(desk: Desk, settings: Settings, token: str) -> list[Endpoint]:
     async def classify(request: Request) -> object:
         """Give a verdict on one message or a list, and retain them for labelling by id."""
-        sent, results = await receive(request), dict[int, object]()
-        count, is_list, answered = len(sent.items), sent.is_list, asyncio.get_running_loop().create_future()
+        return _answer(*await _work_through(request, Question, read_question, partial(desk.verdicts, "http")))
 
-        def answer(place: int, result: Verdict | SpamdError) -> None:
-            results[place] = result
-            if len(results) == count and not answered.done():
-                answered.set_result(None)
-
-        def submit(sent: Sent, place: int) -> None:
-            try:
-                question = sent.item(place, Question)
-                explain = bool(question.explain) and switch("explain", str(question.explain))
-                desk.classify(
-                    "http",
-                    question.model or DEFAULT_MODEL,
-                    question.message(sent.mail),
-                    explain,
-                    partial(answer, place),
-                )
-            except InputError as error:
-                answer(place, InputError(str(error)))  # a new one, whose traceback holds no body
-
-        for place in range(count):
-            submit(sent, place)
-        del sent  # only what was read may wait, since a small request can unpack to a large body
-        if count:
-            await answered
-        return _answer(results, is_list)
-
-    def lessons_of(sent: Sent) -> tuple[dict[str, dict[int, tuple[Lesson, bool]]], dict[int, object], bool]:
-        by_model, errors = dict[str, dict[int, tuple[Lesson, bool]]](), dict[int, object]()
-        for place in range(len(sent.items)):
-            try:
-                each = sent.item(place, Feedback)
-                if each.undo:
-                    model, lesson = undo.redeem(token, each.undo)
-                else:
-                    label = "" if each.label is None else str(each.label)
-                    model, lesson = (
-                        each.model or DEFAULT_MODEL,
-                        Lesson.of(each.message(sent.mail), label_of(each.action or "", label)),
-                    )
-                    lesson.expected = each.content
-                by_model.setdefault(model, {})[place] = lesson, each.undoable
-            except InputError as error:
-                errors[place] = InputError(str(error))
-        return by_model, errors, sent.is_list
+    def read_question(question: Question, message: Message) -> tuple[str, Job]:
+        explain = bool(question.explain) and switch("explain", str(question.explain))
+        return question.model or DEFAULT_MODEL, job_of(message, explain)
 
     async def feedback(request: Request) -> object:
         """Learn, relabel or forget one message or a list, in order."""
-        by_model, results, is_list = lessons_of(await receive(request))
-        for model, lessons in by_model.items():
-            outcomes = await desk.learn(model, [lesson for lesson, _ in lessons.values()])
-            for (place, (lesson, undoable)), outcome in zip(lessons.items(), outcomes, strict=True):
+        return _answer(*await _work_through(request, Feedback, read_feedback, learn))
+
+    def read_feedback(each: Feedback, message: Message) -> tuple[str, Lesson, bool]:
+        if each.undo:
+            return *undo.redeem(token, each.undo), each.undoable
+        lesson = Lesson.of(message, label_of(each.action or "", "" if each.label is None else str(each.label)))
+        lesson.expected = each.content
+        return each.model or DEFAULT_MODEL, lesson, each.undoable
+
+    async def learn(rows: list[tuple[str, Lesson, bool]]) -> list[Learnt | InputError]:
+        outcomes, results = {}, list[Learnt | InputError]()
+        for model in dict.fromkeys(model for model, _, _ in rows):
+            outcomes[model] = iter(await desk.learn(model, [lesson for own, lesson, _ in rows if own == model]))
+        for model, lesson, undoable in rows:
+            if isinstance(outcome := next(outcomes[model]), InputError):
+                results.append(outcome)
+            else:
                 ticket = undo.ticket(token, model, lesson) if undoable else None
-                results[place] = (
-                    outcome
-                    if isinstance(outcome, InputError)
-                    else Learnt(lesson.id.decode(errors="replace"), outcome, ticket)
-                )
-        return _answer(results, is_list)
+                results.append(Learnt(lesson.id.decode(errors="replace"), outcome, ticket))
+        return results
 
     async def status(_: Request) -> Status:
         """The models, the backlog, the workers, and what is wrong or missing."""
@@ -93,9 +66,29 @@ def endpoints(desk: Desk, settings: Settings, token: str) -> list[Endpoint]:
     ]
 
 
-def _answer(results: dict[int, object], is_list: bool) -> object:
-    for result in results.values():
-        if isinstance(result, SpamdError) and not (is_list and isinstance(result, InputError)):
-            raise result
-    ordered = [results[place] for place in range(len(results))]
-    return [Problem(str(each)) if isinstance(each, InputError) else each for each in ordered] if is_list else ordered[0]
+async def _work_through(
+    request: Request,
+    kind: type[T],
+    read: Callable[[T, Message], R],
+    handle: Callable[[list[R]], Awaitable[Sequence[object]]],
+) -> tuple[list[object], bool]:
+    """Each item's result, and whether they came as a list. Other requests are served between its parts."""
+    results = list[object]()
+    async with receive(request, kind) as sent:
+        while len(results) < len(sent.items):
+            part = await sent.turn.run(partial(sent.part, len(results), kind, read))
+            handled = await handle([each for each in part if not isinstance(each, InputError)])
+            for each in handled:
+                if isinstance(each, SpamdError) and not isinstance(each, InputError):
+                    return [each], False
+            rest = iter(handled)
+            results += [each if isinstance(each, InputError) else next(rest) for each in part]
+        return results, sent.is_list
+
+
+def _answer(results: list[object], is_list: bool) -> object:
+    if is_list:
+        return [Problem(str(each)) if isinstance(each, InputError) else each for each in results]
+    if isinstance(results[0], SpamdError):
+        raise results[0]
+    return results[0]

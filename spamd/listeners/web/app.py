@@ -1,7 +1,6 @@
 """The ASGI application: routes, the token, and errors as JSON."""
 
 import hmac
-import re
 from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
@@ -12,21 +11,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from spamd import logs
 from spamd.errors import InputError, SpamdError
 from spamd.features.document import well_formed
-from spamd.listeners.desk import Desk
+from spamd.listeners.desk import BugError, Desk, failure
 from spamd.listeners.guard import TooLargeError
-from spamd.listeners.spamc import is_allowed
 from spamd.listeners.web import api, metrics, openapi, page, review
 from spamd.listeners.web.requests import Problem
-from spamd.logs import log
 from spamd.settings import DEFAULT_MODEL, Settings
 
 Handler = Callable[[Request], Awaitable[Response]]
 
 _NOT_READY = "spamd cannot work now. /v1/status and the log say why."
-_LOCAL_HOST = re.compile(r"(localhost|127[0-9.]+|\[::1\])(:[0-9]+)?")
+_RETRY = {"retry-after": "1"}
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -48,14 +44,13 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
 
     async def ready(_: Request) -> Response:
         try:
-            desk.ready_engine().model(DEFAULT_MODEL)
+            desk.check(DEFAULT_MODEL)
         except SpamdError:
             raise HTTPException(503, _NOT_READY) from None
         return _json({"ok": True})
 
     async def numbers(request: Request) -> Response:
-        if not _is_local(request):
-            check_token(request)
+        check_token(request)
         try:
             text = await desk.in_office(lambda engine: metrics.render(engine.database, settings))
         except SpamdError:
@@ -80,13 +75,6 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
     )
 
 
-def _is_local(request: Request) -> bool:
-    """From this machine, and neither through a proxy nor by another site's name."""
-    proxied = any(name in request.headers for name in ("forwarded", "x-forwarded-for", "x-real-ip", "via"))
-    near = not request.client or is_allowed(request.client.host)
-    return near and not proxied and bool(_LOCAL_HOST.fullmatch(request.headers.get("host", "")))
-
-
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(msgspec.json.encode(value), status, {**_HEADERS, **(headers or {})}, "application/json")
 
@@ -97,9 +85,7 @@ async def _failure(_: Request, error: Exception) -> Response:
             return _json(Problem(error.detail), error.status_code, error.headers)
         case InputError():
             return _json(Problem(well_formed(str(error))), 413 if isinstance(error, TooLargeError) else 400)
-        case SpamdError():
-            return _json(Problem(str(error)), 503, {"retry-after": "1"})
         case ClientDisconnect():
             return _json(Problem("The request was cut short."), 400)
-    log.error("unexpected error", **logs.fault(error))
-    return _json(Problem(f"spamd failed with {type(error).__name__}. Please report it as a bug."), 500)
+    told = failure(error)
+    return _json(Problem(str(told)), 500) if isinstance(told, BugError) else _json(Problem(str(told)), 503, _RETRY)

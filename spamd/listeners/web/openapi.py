@@ -13,6 +13,7 @@ _ERRORS = {
     "400": "The request can never succeed as it is.",
     "401": "The bearer token is missing or wrong.",
     "413": "The body is too large.",
+    "500": "A bug in spamd, and no fault of the request.",
     "503": "Redis or the model is not available now. Try again.",
 }
 

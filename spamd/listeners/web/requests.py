@@ -1,6 +1,12 @@
 """Reading a request's body into the contract's fields."""
 
+import contextlib
+import difflib
 import json
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import lru_cache, partial
+from itertools import islice
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -10,12 +16,18 @@ from starlette.requests import Request
 from spamd import limits
 from spamd.errors import InputError
 from spamd.features.document import Message, Scalar, well_formed
-from spamd.listeners.guard import TooLargeError, inflate
-from spamd.results import Outcome
+from spamd.listeners.guard import TooLargeError, Turn
+from spamd.results import Outcome, Verdict
 
 MAIL_TYPE = "message/rfc822"
 MOST_ITEMS = 10_000
 _JSON_BYTES = 16 * 2**20
+_MOST_CONTAINERS = 20 * MOST_ITEMS  # parsed, each takes 25 times its size
+_STRING_OR_CONTAINER = re.compile(rb'"[^"]*"?|([\[{])')
+_ITEM_WEIGHT = 200  # an item is as much work as this many bytes of text
+_PART_WEIGHT = 2**16
+_STREAM_FIELDS = frozenset(("reply", "explain", *Verdict.__struct_fields__))
+_MOST_OTHER_FIELDS = 100
 
 
 class Item(Struct):
@@ -63,6 +75,7 @@ class Problem(Struct):
 
 T = TypeVar("T", bound=Item)
 Q = TypeVar("Q", bound=Struct)
+R = TypeVar("R")
 
 
 class Sent(NamedTuple):
@@ -71,36 +84,94 @@ class Sent(NamedTuple):
     is_list: bool
     defaults: dict[str, Any]
     """The query's fields, which hold for every item."""
+    turn: Turn
 
     def item(self, place: int, kind: type[T]) -> T:
-        given = self.items[place]
+        if isinstance(given := self.items[place], dict):
+            given = self.defaults | given if self.defaults else given
+            _check_names(given, kind)
         try:
-            return msgspec.convert(self.defaults | given if self.defaults and isinstance(given, dict) else given, kind)
+            return msgspec.convert(given, kind)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise InputError(well_formed(f"A field is not valid: {error}.")) from None
 
+    def part(self, start: int, kind: type[T], read: Callable[[T, Message], R]) -> list[R | InputError]:
+        """As many items from ``start`` on as are a moment's work."""
+        part, weight = list[R | InputError](), 0
+        while weight < _PART_WEIGHT and start + len(part) < len(self.items):
+            try:
+                item = self.item(start + len(part), kind)
+                message = item.message(self.mail)
+                weight += message.size + len(str(message.features))
+                part.append(read(item, message))
+            except InputError as error:
+                part.append(InputError(str(error)))  # a new one, whose traceback holds no body
+            weight += _ITEM_WEIGHT
+        return part
 
-async def receive(request: Request) -> Sent:
+
+@contextlib.asynccontextmanager
+async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Sent]:
+    """The request keeps its turn until the block ends."""
     is_mail = request.headers.get("content-type", "").lower().startswith(MAIL_TYPE)
-    body = await _body(request, limits.MESSAGE_BYTES if is_mail else _JSON_BYTES)
-    query: dict[str, Any] = dict(request.query_params) if request.scope["query_string"] else {}
+    limit, query_bytes = limits.MESSAGE_BYTES if is_mail else _JSON_BYTES, len(request.scope["query_string"])
+    data = await _body(request, limit)
+    if (encoding := request.headers.get("content-encoding", "identity").lower()) not in ("identity", "gzip", "deflate"):
+        raise InputError("Content-Encoding must be gzip or deflate, or be left out.")
+    _check_names(query := dict(request.query_params) if query_bytes else {}, kind)
+
+    def weigh(body: bytes) -> int:
+        return len(body) if is_mail else len(body) + body.count(b"{") * (_ITEM_WEIGHT + query_bytes)
+
+    async with request.scope["guard"].turn(data, encoding != "identity", limit, weigh) as turn:
+        yield await turn.run(partial(_parse, turn, is_mail, query))
+
+
+def query(request: Request, kind: type[Q]) -> Q:
+    _check_names(given := dict(request.query_params), kind)
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"A parameter is not valid: {error}.") from None
+
+
+def _check_names(given: Mapping[str, object], kind: type[Struct]) -> None:
+    """Feedback changes a model, so it takes no unknown field. Elsewhere only a likely slip is refused."""
+    others = (name for name in given if name not in kind.__struct_fields__ and name not in _STREAM_FIELDS)
+    for name in islice(others, _MOST_OTHER_FIELDS):
+        meant = _nearest(name[:64], kind)
+        if meant in given or (meant == "mail" and "text" in given):
+            meant = None
+        if meant or kind is Feedback:
+            mend = f"Send it as {meant}, or leave it out." if meant else "Leave it out."
+            raise InputError(f"There is no field {name[:64]!r}. {mend}")
+
+
+@lru_cache(maxsize=1024)
+def _nearest(name: str, kind: type[Struct]) -> str | None:
+    return next(iter(difflib.get_close_matches(name.strip().lower(), kind.__struct_fields__, 1, 0.75)), None)
+
+
+def _parse(turn: Turn, is_mail: bool, query: dict[str, Any]) -> Sent:
+    if not is_mail and _has_too_many_containers(turn.body):
+        raise InputError(f"The body has more objects and lists than the limit of {_MOST_CONTAINERS:,}. Split it.")
     try:
         query |= {name: json.loads(query[name]) for name in ("features", "undoable") if name in query}
         # The standard parser, because JavaScript writes lone surrogates when it cuts a string.
-        given = {} if is_mail else json.loads(body.decode("utf-8-sig", "replace"))
+        given = {} if is_mail else json.loads(turn.body.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"This is not valid JSON: {error}. Raw mail needs Content-Type: {MAIL_TYPE}.") from None
     if (is_list := isinstance(given, list)) and len(given) > MOST_ITEMS:
         raise InputError(f"The list has {len(given):,} items, and the limit is {MOST_ITEMS:,}. Split it.")
     defaults = {name: value for name, value in query.items() if name not in ("text", "mail")}
-    return Sent(list(given) if is_list else [given], body if is_mail else None, is_list, defaults)
+    return Sent(list(given) if is_list else [given], turn.body if is_mail else None, is_list, defaults, turn)
 
 
-def query(request: Request, kind: type[Q]) -> Q:
-    try:
-        return msgspec.convert(dict(request.query_params), kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"A parameter is not valid: {error}.") from None
+def _has_too_many_containers(body: bytes) -> bool:
+    if len(body) <= _MOST_CONTAINERS or body.count(b"[") + body.count(b"{") <= _MOST_CONTAINERS:
+        return False
+    found = _STRING_OR_CONTAINER.finditer(body.replace(b"\\\\", b"").replace(b'\\"', b""))
+    return any(islice((each for each in found if each[1]), _MOST_CONTAINERS, None))
 
 
 async def _body(request: Request, limit: int) -> bytes:
@@ -111,7 +182,4 @@ async def _body(request: Request, limit: int) -> bytes:
         chunks.append(chunk)
         if (size := size + len(chunk)) > limit:
             raise TooLargeError(limit)
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "deflate"):
-        raise InputError("Content-Encoding must be gzip or deflate, or be left out.")
-    return b"".join(chunks) if encoding == "identity" else inflate(b"".join(chunks), limit)
+    return b"".join(chunks)

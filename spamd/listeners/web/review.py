@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import partial
 from itertools import islice, pairwise
 from typing import Annotated
 
@@ -11,10 +12,11 @@ from starlette.requests import Request
 from spamd.admin.recent import recent
 from spamd.engine.core import Engine
 from spamd.engine.lessons import Body, Lesson
+from spamd.engine.model import Model
 from spamd.engine.tinting import Pieces, tint
 from spamd.engine.top import Top, strongest
 from spamd.errors import InputError
-from spamd.features.document import Document, id_bytes
+from spamd.features.document import Document, Message, id_bytes
 from spamd.limits import TEXT_CHARACTERS
 from spamd.listeners.desk import Desk
 from spamd.listeners.web.openapi import Endpoint
@@ -83,54 +85,33 @@ class Period(Struct):
 
 
 def endpoints(desk: Desk) -> list[Endpoint]:
-    def shown(model: str, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
-        sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
-        return sender, *tint(desk.ready_engine().model(model), document, characters), document.features or {}
-
     async def messages(request: Request) -> Messages:
         """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""
-        asked = query(request, MessagesQuery)
-        wanted = {name: value.encode() for name, value in ((b"model", asked.model), (b"label", asked.label)) if value}
-        found, cursor = await desk.in_office(
-            lambda engine: recent(engine.database, wanted, asked.search, asked.waiting, asked.cursor, asked.limit)
-        )
-        rows = [(Verdict.from_fields(each.verdict, errors="replace"), each) for each in found]
-        return Messages(
-            [
-                Reviewed(*shown(v.model, each.document, _PREVIEW), v, each.content, each.time, each.learnt)
-                for v, each in rows
-            ],
-            cursor,
-        )
+        return await desk.in_review(partial(_messages, query(request, MessagesQuery)))
 
     async def explain(request: Request) -> Explained:
         """Today's verdict on one message, given by its body or its id, with its evidence. Nothing is retained."""
-        if (sent := await receive(request)).is_list:
-            raise InputError("Send one message, not a list.")
-        item = sent.item(0, Item)
-        model, message = item.model or DEFAULT_MODEL, item.message(sent.mail)
-        if message.has_body or not message.id:
-            body = Body.of(message)
-        else:
-            body = await desk.in_office(lambda engine: engine.retained(model, Lesson.of(message, None)))
-        document = unpack(body.packed)
-        recipients = {0: id_bytes(message.recipient, "recipient")} if message.recipient else None
-        (verdict,) = desk.ready_engine().classify(model, [document], {0}, recipients)
-        return Explained(*shown(model, document, TEXT_CHARACTERS), verdict, body.content)
+        async with receive(request, Item) as sent:
+            if sent.is_list:
+                raise InputError("Send one message, not a list.")
+            item = sent.item(0, Item)
+            message = item.message(sent.mail)
+            body = await sent.turn.run(partial(Body.of, message)) if message.has_body or not message.id else None
+            return await desk.in_review(partial(_explained, item.model or DEFAULT_MODEL, message, body))
 
     async def history(request: Request) -> list[Period]:
         """What happened to one model in each of 60 periods, up to now."""
         asked = query(request, HistoryQuery)
-        return await desk.in_office(lambda engine: _history(engine, asked))
+        return await desk.in_review(lambda engine: _history(engine, asked))
 
     async def top(request: Request) -> Top:
         """The words that speak most for each label."""
         asked = query(request, ModelQuery)
-        return await desk.in_office(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
+        return await desk.in_review(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
 
     async def rejected(_: Request) -> list[Reject]:
         """The 50 newest rejects."""
-        return await desk.in_office(
+        return await desk.in_review(
             lambda engine: [each for _, each in islice(rejects.newest_first(engine.database), 50)]
         )
 
@@ -141,6 +122,32 @@ def endpoints(desk: Desk) -> list[Endpoint]:
         Endpoint("GET", "/v1/top", top, Top, query=ModelQuery),
         Endpoint("GET", "/v1/rejects", rejected, list[Reject]),
     ]
+
+
+def _shown(model: Model, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
+    sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
+    return sender, *tint(model, document, characters), document.features or {}
+
+
+def _messages(asked: MessagesQuery, engine: Engine) -> Messages:
+    wanted = {name: value.encode() for name, value in ((b"model", asked.model), (b"label", asked.label)) if value}
+    found, cursor = recent(engine.database, wanted, asked.search, asked.waiting, asked.cursor, asked.limit)
+    rows = [(Verdict.from_fields(each.verdict, errors="replace"), each) for each in found]
+    return Messages(
+        [
+            Reviewed(*_shown(engine.model(v.model), each.document, _PREVIEW), v, each.content, each.time, each.learnt)
+            for v, each in rows
+        ],
+        cursor,
+    )
+
+
+def _explained(model: str, message: Message, body: Body | None, engine: Engine) -> Explained:
+    body = body or engine.retained(model, Lesson.of(message, None))
+    document = unpack(body.packed)
+    recipients = {0: id_bytes(message.recipient, "recipient")} if message.recipient else None
+    (verdict,) = engine.classify(model, [document], {0}, recipients)
+    return Explained(*_shown(engine.model(model), document, TEXT_CHARACTERS), verdict, body.content)
 
 
 def _history(engine: Engine, asked: HistoryQuery) -> list[Period]:

@@ -8,10 +8,11 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from spamd.listeners.desk import Desk
-from spamd.listeners.guard import Guard, Guarded
+from spamd.listeners.guard import CROWDED, Guard, Guarded
 from spamd.listeners.web.app import create_app
 from spamd.settings import Settings
 
@@ -26,8 +27,13 @@ class _Connection(HttpToolsProtocol, Guarded):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.app = self._run
         if not self.admit(transport):
             self._refuse(b"503 Service Unavailable", b"There are too many connections. Try again.")
+
+    async def _run(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.task, scope["guard"] = asyncio.current_task(), self.guard
+        await self.config.loaded_app(scope, receive, send)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.release()
@@ -38,7 +44,7 @@ class _Connection(HttpToolsProtocol, Guarded):
             self.renew()
         # The rest of a body that was already answered is thrown away, so it holds nothing and earns no time.
         if not (self._head is None and self.cycle.response_complete) and not self.hold(len(data)):
-            self._refuse(b"503 Service Unavailable", b"Too many large requests are under way. Try again.")
+            self._refuse(b"503 Service Unavailable", CROWDED.encode())
             return
         if self._head is not None:
             data = self._head + data
