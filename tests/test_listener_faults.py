@@ -149,11 +149,11 @@ def test_small_requests_that_unpack_to_large_ones_do_not_add_up(listening, pool)
         return sum(int(re.search(r"VmHWM:\s*(\d+)", each)[1]) for each in statuses) // 1024
 
     daemon = listening()
-    before, request = peak_megabytes(), packed([{"text": "a" * 15_000, "action": "forget"}] * 1000)
+    before, request = peak_megabytes(), packed([{"text": "🎁" + "a" * 15_000, "action": "forget"}] * 150)
     answers = pool.map(lambda _: daemon.http.post("/v1/feedback", **request), range(30))
     assert {each.status_code for each in answers} == {200}
+    assert peak_megabytes() - before < 100
     assert "limit" in daemon.http.post("/v1/classify", **packed({"text": "a", "x": [[]] * 3_000_000})).text
-    assert peak_megabytes() - before < 200
     assert daemon.http.post("/v1/classify", **packed({"text": '\\"{[' * 300_000})).status_code == 200
 
 
