@@ -7,6 +7,8 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -143,15 +145,24 @@ def test_neighbours_are_served_while_a_large_message_is_read_or_explained(daemon
         gate.with_suffix(".reached").unlink()
 
 
-def test_small_requests_that_unpack_to_large_ones_do_not_add_up(listening, pool):
+def test_small_requests_that_unpack_to_large_ones_do_not_add_up(daemon, stack, tmp_path):
     def peak_megabytes():
         statuses = [Path(f"/proc/{child.pid}/status").read_text() for child in daemon.children()]
         return sum(int(re.search(r"VmHWM:\s*(\d+)", each)[1]) for each in statuses) // 1024
 
-    daemon = listening()
     before, request = peak_megabytes(), packed([{"text": "🎁" + "a" * 15_000, "action": "forget"}] * 150)
-    answers = pool.map(lambda _: daemon.http.post("/v1/feedback", **request), range(30))
-    assert {each.status_code for each in answers} == {200}
+    clients = [
+        stack.enter_context(closing(HTTPConnection("127.0.0.1", daemon.http_port, timeout=60))) for _ in range(30)
+    ]
+    (gate := tmp_path / "learn").touch()  # so that they pile up
+    try:
+        for client in clients:
+            client.request("POST", "/v1/feedback", request["content"], request["headers"] | dict(daemon.http.headers))
+        wait_for(gate.with_suffix(".reached").exists)
+        assert daemon.http.post("/v1/classify", json={"text": "a"}).is_success
+    finally:
+        gate.unlink()
+    assert {client.getresponse().status for client in clients} == {200}
     assert peak_megabytes() - before < 100
     assert "limit" in daemon.http.post("/v1/classify", **packed({"text": "a", "x": [[]] * 3_000_000})).text
     assert daemon.http.post("/v1/classify", **packed({"text": '\\"{[' * 300_000})).status_code == 200
