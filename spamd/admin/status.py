@@ -9,12 +9,17 @@ from spamd.settings import Retention
 from spamd.store import server, stats
 from spamd.store.database import Database
 from spamd.store.keys import GROUP, column_names
-from spamd.store.retention import rules
+from spamd.store.retention import UNREAD_WHEN_FULL, headroom, rules
 from spamd.store.streams import Backlog, Survey
 
 _FEW_EXAMPLES = 20
 _SLOW_SECONDS = 60
 _BEHIND_SECONDS = 3600
+_OLDER_MODEL_SECONDS = 86400
+_MAKE_DURABLE = (
+    "Run `CONFIG SET appendonly yes` on the running server, wait until `INFO persistence` shows no rewrite scheduled "
+    "or in progress, and then run `CONFIG REWRITE`. A restart with only redis.conf changed would start it empty."
+)
 
 
 class ModelStatus(Struct):
@@ -32,7 +37,7 @@ class Status(Struct):
     workers: list[str]
     backlog: dict[str, Backlog]
     streams: dict[str, Survey]
-    """``streams["messages"].oldest_seconds`` is how far back labelling by id reaches."""
+    """Labelling by id reaches back as far as ``messages`` does, and for a listener's messages ``scored``."""
     rejects: int
     lost: int
     """Entries that someone deleted while they were pending."""
@@ -48,9 +53,17 @@ def gather(database: Database, retention: Retention) -> Status:
             surveys.setdefault(name, []).append(partition.survey(rule.stream, now, is_input=rule.is_input))
     streams = {name: Survey.total(parts) for name, parts in surveys.items()}
     backlog = {name: streams[name].groups.get(GROUP, Backlog()) for name in ("messages", "feedback")}
-    lost = int(sum(count for (name, *_), count in stats.totals(database).items() if name == "lost"))
+    totals, (yesterday,) = stats.totals(database), stats.totals_at(database, [int(now) - _OLDER_MODEL_SECONDS])
+    lost = totals.get(("lost",), 0)
     described, rejects = server.describe(database), streams["rejects"].entries
     status = Status(database.link.address, described, workers, backlog, streams, rejects, lost, {}, [])
+    status.problems += [
+        f"Redis came back with an older copy of the model {name[1]} than spamd had seen, so labels were lost. Restore "
+        "a backup with `spamd import`, or send them again. Make Redis durable: append-only, and with replicas, "
+        "`wait_for_replicas`. This notice ends a day after the loss."
+        for name, count in totals.items()
+        if name[0] == "older_model" and count > yesterday.get(name, 0)
+    ]
     status.problems += _stream_problems(status, retention)
     for name in database.model_names():
         status.problems += _add_model(status, database, name)
@@ -66,15 +79,23 @@ def gather(database: Database, retention: Retention) -> Status:
 def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
     if not status.workers:
         yield "No worker is running, so the streams are not read. Start `spamd run`."
+    is_full = any(map(_is_nearly_full, status.servers))
+    most_verdicts = min(retention.verdicts_entries, UNREAD_WHEN_FULL - 1) if is_full else retention.verdicts_entries
     for name, survey in status.streams.items():
         for group, behind in survey.groups.items():
             waited = f"{behind.entries:,} entries, the oldest for {behind.oldest_seconds:,.0f} s"
             if group == GROUP and name in status.backlog:
-                if status.workers and behind.oldest_seconds > _SLOW_SECONDS:
+                if status.workers and max(behind.oldest_seconds, behind.pending_seconds) > _SLOW_SECONDS:
                     yield f"The workers are behind on {name}: {waited}. See their log, or add workers."
+            elif behind.pending_seconds > _SLOW_SECONDS:
+                yield (
+                    f"The group {group!r} keeps {name} from being trimmed: it read an entry "
+                    f"{behind.pending_seconds:,.0f} s ago and has not acknowledged it. Have its consumers take over "
+                    "pending entries with XAUTOCLAIM, and XACK them."
+                )
             elif behind.oldest_seconds > min(
                 _BEHIND_SECONDS, getattr(retention, f"{name}_days", retention.messages_days) * 86400
-            ) or (name == "verdicts" and behind.entries > retention.verdicts_entries):
+            ) or (name == "verdicts" and behind.entries > most_verdicts):
                 yield f"The group {group!r} keeps {name} from being trimmed: {waited}. Read them, or XGROUP DESTROY it."
     if status.rejects:
         yield f"There are rejects ({status.rejects:,}). `spamd rejects` shows why, and resends or deletes them."
@@ -84,13 +105,20 @@ def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
 
 def _server_problems(found: server.Server) -> Iterator[str]:
     if found.persistence == "none":
-        yield "Redis saves nothing to disk, so a restart loses the models. Set `appendonly yes`."
+        yield "Redis saves nothing to disk, so a restart loses the models. " + _MAKE_DURABLE
     elif found.persistence == "snapshots":
-        yield "Redis saves only snapshots, so a crash loses what came after the last one. Set `appendonly yes`."
+        yield "Redis saves only snapshots, so a crash loses what came after the last one. " + _MAKE_DURABLE
     if found.eviction.startswith("allkeys"):
         yield f"Redis' policy {found.eviction} can delete the models. Set `maxmemory-policy noeviction`."
-    if found.limit_bytes and found.used_bytes > 0.9 * found.limit_bytes:
-        yield "Redis is nearly full, and work stops when it is. Raise `maxmemory`, or shorten the retention."
+    if _is_nearly_full(found):
+        yield (
+            "Redis is nearly full of what cannot be trimmed: models, a backlog or other data. When it is full it "
+            "refuses new entries. Raise `maxmemory`."
+        )
+
+
+def _is_nearly_full(found: server.Server) -> bool:
+    return bool(found.limit_bytes) and found.limit_bytes - found.used_bytes < headroom(found.limit_bytes) / 2
 
 
 def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:

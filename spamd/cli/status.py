@@ -25,15 +25,16 @@ def status(settings: "Settings", check: bool, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        retained, is_split = found.streams["messages"], sum(len(each.partitions) for each in found.servers) > 1
+        messages, scored = found.streams["messages"], found.streams["scored"]
+        retained, is_split = messages.entries + scored.entries, sum(len(each.partitions) for each in found.servers) > 1
+        reach = _span(messages.oldest_seconds if messages.entries else scored.oldest_seconds)
+        if messages.entries and scored.entries:
+            reach += f", and {_span(scored.oldest_seconds)} for the listeners' messages"
         rows = [
             ("redis", server_of(settings)),
-            *(("server", _server_line(each, retained.entries if is_split else None)) for each in found.servers),
+            *(("server", _server_line(each, retained if is_split else None)) for each in found.servers),
             ("workers", str(len(found.workers))),
-            (
-                "retained",
-                f"{retained.entries:,} messages; labelling by id reaches back {_span(retained.oldest_seconds)}",
-            ),
+            ("retained", f"{retained:,} messages; labelling by id reaches back {reach}"),
         ]
         rows += [
             (name, f"{each.entries:,} waiting" + f", the oldest for {_span(each.oldest_seconds)}" * bool(each.entries))

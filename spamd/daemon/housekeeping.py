@@ -1,6 +1,8 @@
 """What each worker does about once a second, beside the entries."""
 
 import contextlib
+import re
+from collections.abc import Iterator
 
 from spamd.engine import recount
 from spamd.engine.core import Engine
@@ -10,17 +12,18 @@ from spamd.settings import Settings
 from spamd.store import stats
 from spamd.store.hold import Hold
 from spamd.store.models import LockedError, ModelStore
-from spamd.store.retention import Trimmer, rules
+from spamd.store.retention import Retainer
 
 _REPORT_SECONDS = 10
 _REBUILD_PAUSE_SECONDS = 30.0
+_REFUSED = re.compile(r": (ERR|NOPERM|WRONGTYPE|OOM) ")
 
 
 class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
         self._rebuild_at: dict[str, float] = {}
-        self._retention, self._trimmers = settings.retention, dict[str, Trimmer]()
+        self._retainer, self._refusals = Retainer(self._database, settings.retention, self._going_on), set[str]()
 
     def free_memory(self) -> None:
         """This works when Redis is full."""
@@ -28,17 +31,26 @@ class Housekeeper:
         now = self._database.now()
         for name in self._database.model_names():
             # Another worker, or status, deals with these.
-            with contextlib.suppress(LockedError, ModelError, InputError):
+            with self._going_on(), contextlib.suppress(LockedError, ModelError, InputError):
                 self._tend(name, now)
 
     def trim(self) -> None:
-        now = self._database.now()
-        for streams in self._database.layout.all:
-            for rule in rules(streams, self._retention).values():
-                self._trimmers.setdefault(rule.stream, Trimmer(streams, rule)).trim(now)
+        self._retainer.trim()
+
+    @contextlib.contextmanager
+    def _going_on(self) -> Iterator[None]:
+        """A step that Redis refuses stops no verdict. An outage is the worker's to wait out."""
+        try:
+            yield
+        except UnavailableError as error:
+            if not _REFUSED.search(cause := str(error)):
+                raise
+            if cause not in self._refusals:
+                self._refusals.add(cause)
+                log.warning("Redis refuses a step of trimming or upkeep; other work goes on", cause=cause)
 
     def report(self, *, leaving: bool = False) -> None:
-        with contextlib.suppress(UnavailableError):  # a full Redis refuses counts, and other work may still go on
+        with contextlib.suppress(UnavailableError):  # other work may still go on
             self._database.report_worker(self._worker, 0 if leaving else _REPORT_SECONDS)
             stats.add(self._database, self._engine.events)
 

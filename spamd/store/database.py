@@ -58,7 +58,10 @@ class Database:
         keys = {self.link.node_of(each.keys.applied): each.keys.applied for each in stores} if self._replicas else {}
         for key in keys.values():
             # WAIT covers only its own connection's writes, and this call may be the repeat of one that timed out.
-            commands: list[Command] = [("HINCRBY", key, "waits", 1), ("WAIT", self._replicas, _WAIT_MS)]
+            commands: list[Command] = [
+                scripts.FORCE([key], "HINCRBY", key, "waits", 1),
+                ("WAIT", self._replicas, _WAIT_MS),
+            ]
             reached = self.link.pipeline(commands)[1] * (self.link.breaks == breaks)
             if reached < self._replicas:
                 raise BusyError(f"A label has reached {reached} replicas, and wait_for_replicas is {self._replicas}.")
@@ -71,8 +74,8 @@ class Database:
         self._list(self.keys.models, name.encode())
 
     def _list(self, key: str, member: bytes) -> None:
-        if not self.link.call("SISMEMBER", key, member):  # a read works when Redis is full
-            self.link.call("SADD", key, member)
+        if not self.link.call("SISMEMBER", key, member):
+            self.link.call(*scripts.FORCE([key], "SADD", key, member))
 
     def now(self) -> float:
         seconds, micro = self.link.call("TIME")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from spamd.errors import SettingsError
+from spamd.store import scripts
 from spamd.store.keys import GROUP, Keys, StreamKeys
 from spamd.store.link import Link
 from spamd.store.streams import Streams
@@ -66,7 +67,7 @@ class Layout:
             self._check_drained(old.partitions, partitions or 1)
             stored = _Stored(partitions or 1, tuple(sorted({*old.earlier, old.partitions})))
         if stored != old or (stored != _Stored() and not self._link.call("EXISTS", self._keys.layout)):
-            self._link.call("SET", self._keys.layout, msgspec.json.encode(stored))
+            self._link.call(*scripts.FORCE([self._keys.layout], "SET", self._keys.layout, msgspec.json.encode(stored)))
             self.read()
 
     def unread_elsewhere(self) -> list[str]:

@@ -1,17 +1,45 @@
-"""Trimming the streams by age and by size."""
+"""Trimming the streams by age, by size, and to keep each server within its ``maxmemory``."""
 
+import contextlib
 import math
 import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from spamd.errors import UnavailableError
 from spamd.settings import Retention
 from spamd.store import scripts
-from spamd.store.streams import Streams
+from spamd.store.database import Database
+from spamd.store.link import Link
+from spamd.store.streams import Streams, entry_order, is_full
+from spamd.store.topology import Node
+
+UNREAD_WHEN_FULL = 10_000
+"""A group that is this many verdicts behind lets no more of them pass the limit."""
 
 _CALLS = 50  # at a time, so that entries are not kept waiting
 _INDEX_SECONDS = 60
 _MEASURING_SHARE = 0.005  # of Redis' time
 _MEASURING_SECONDS = 60  # apart at most, since a stall looks like a slow measurement
+_PAGE_ENTRIES, _PAGE_BYTES, _ENTRY_OVERHEAD = 1000, 2**20, 20
+_HEADROOM_SHARE, _HEADROOM_BYTES, _OVERDRAFT_SHARE = 0.2, 256e6, 0.1
+_END = f"{2**64 - 1}-0"
+
+# What yields to maxmemory, in this order: the finished entries of some streams that are older than so many seconds.
+_YIELDING = (
+    (("feedback",), 0),
+    (("messages", "scored"), 3600),
+    (("verdicts",), 86400),
+    (("messages", "scored"), 60),
+    (("history", "verdicts"), 3600),
+    (("messages", "scored"), 0),
+)
+# Someone may have yet to read these, so they do not yield to a backlog, which will go by itself.
+_YIELDING_LAST = ("history", "rejects", "verdicts")
+
+Wanted = Sequence[bytes] | None
+"""What ``wanted.lua`` gives."""
 
 
 class Rule(NamedTuple):
@@ -34,38 +62,156 @@ def rules(streams: Streams, retention: Retention) -> dict[str, Rule]:
     }
 
 
+def headroom(limit: int) -> float:
+    """How many bytes below ``maxmemory`` are kept free."""
+    return min(_HEADROOM_SHARE * limit, _HEADROOM_BYTES)
+
+
 class Trimmer:
     """For one stream."""
 
-    def __init__(self, streams: Streams, rule: Rule) -> None:
-        self._streams, self._rule = streams, rule
+    def __init__(self, link: Link, name: str, rule: Rule) -> None:
+        self._link, self.name, self.rule = link, name, rule
         self._keys = [rule.stream, *([rule.ids] if rule.ids else [])]
-        self._measure_at = self._check_index_at = 0.0
+        self._measure_at = self._check_index_at = self._entry_bytes = 0.0
+        self._pages: list[tuple[bytes, int, int]] = []
+        """Without MEMORY USAGE: the last id, the entries and the bytes of each page that was weighed."""
 
-    def trim(self, now: float) -> None:
-        rule, excess = self._rule, self._excess()
-        oldest = f"{max(int((now - rule.days * 86400) * 1000), 0)}-0"
+    def trim(self, now: float, wanted: Wanted = ()) -> None:
+        """By the settings."""
+        rule, length = self.rule, self.length()
+        excess = max(length - rule.entries, 0)
+        if rule.megabytes < math.inf and time.monotonic() >= self._measure_at and (size := self.size()):
+            excess = max(length * (1 - rule.megabytes * 1e6 / size), excess)
+        self._drop(now, wanted, math.ceil(excess), _before(now, rule.days * 86400), _END)
+
+    def free(self, share: float, now: float, wanted: Wanted, kept_seconds: float) -> float:
+        """Drop up to this share of the entries. Gives about how many bytes that was."""
+        kept = _before(now, kept_seconds) if kept_seconds else _END
+        return self._entry_bytes * self._drop(now, wanted, math.ceil(share * self.length()), "0-0", kept)
+
+    def length(self) -> int:
+        return int(self._link.call("XLEN", self.rule.stream))
+
+    def size(self) -> float:
+        """In bytes, with the index. Between measurements it goes by the length."""
+        if (length := self.length()) and (began := time.monotonic()) >= self._measure_at:
+            stream, index = self._link.call(*scripts.SIZE(self._keys))
+            self._measure_at = began + min((time.monotonic() - began) / _MEASURING_SHARE, _MEASURING_SECONDS)
+            self._entry_bytes = index / length + (self._weigh() if stream is None else stream / length)
+        return length * self._entry_bytes
+
+    def _weigh(self) -> float:
+        """The mean size of an entry, by reading each one once."""
+        pages = self._pages
+        for _ in range(_CALLS):
+            after, entries, size = pages[-1] if pages else (b"0-0", 0, 0)
+            command = scripts.WEIGH([self.rule.stream], after, _PAGE_ENTRIES, _PAGE_BYTES)
+            end, new_entries, new_size, more, first, last = self._link.call(*command)
+            if entries < _PAGE_ENTRIES and size < _PAGE_BYTES:
+                pages[-1:] = [(end, entries + new_entries, size + new_size)]
+            elif new_entries:
+                pages.append((end, new_entries, new_size))
+            if not more:
+                break
+        oldest, newest = entry_order(first), entry_order(last)
+        pages[:] = [page for page in pages if oldest <= entry_order(page[0]) <= newest]
+        return sum(page[2] for page in pages) / max(sum(page[1] for page in pages), 1) + _ENTRY_OVERHEAD
+
+    def _drop(self, now: float, wanted: Wanted, excess: int, too_old: str, kept: str) -> int:
+        rule, total, names = self.rule, 0, (wanted or ()) if self.rule.ids else ()
+        if rule.ids and wanted is None:
+            kept = "0-0"
         for _ in range(_CALLS):
             check_index = now >= self._check_index_at
-            command = scripts.TRIM(self._keys, oldest, excess, int(rule.is_input), int(check_index))
-            dropped, more = self._streams.link.call(*command)
-            excess = max(excess - dropped, 0)
+            arguments = (too_old, max(excess - total, 0), int(rule.is_input), int(check_index), kept)
+            dropped, more = self._link.call(*scripts.TRIM(self._keys, *arguments, *names))
+            total += dropped
             if more or check_index:
                 self._check_index_at = 0 if more else now + _INDEX_SECONDS
             if not more:
                 break
+        return total
 
-    def _excess(self) -> int:
-        """How many entries to drop for size."""
-        rule, length = self._rule, self._streams.length(self._rule.stream)
-        if length > rule.entries:
-            return int(length - rule.entries)
-        if not length or rule.megabytes == math.inf or (began := time.monotonic()) < self._measure_at:
-            return 0
-        # Sizes vary a millionfold, so no sample will do for the stream. The index is uniform.
-        size = sum(
-            self._streams.link.call("MEMORY", "USAGE", key, "SAMPLES", 0 if key == rule.stream else 20) or 0
-            for key in self._keys
+
+class Retainer:
+    """For all streams of a deployment. ``guard`` decides whether the other steps go on after one fails."""
+
+    def __init__(
+        self, database: Database, retention: Retention, guard: Callable[[], contextlib.AbstractContextManager[None]]
+    ) -> None:
+        self._database, self._link, self._retention, self._guard = database, database.link, retention, guard
+        self._trimmers: dict[str, Trimmer] = {}
+
+    def trim(self) -> None:
+        now, wanted, servers = self._database.now(), self._wanted(), defaultdict[Node, list[Trimmer]](list)
+        for trimmer in self._all():
+            with self._guard():
+                trimmer.trim(now, wanted)
+                servers[self._link.node_of(trimmer.rule.stream)].append(trimmer)
+        for trimmers in servers.values():
+            with self._guard():
+                self._yield(trimmers, now, wanted)
+
+    def make_room(self, streams: Streams) -> bool:
+        """Gives whether verdicts may pass the limit: not far, if a consumer group would keep them there."""
+        self.trim()
+        used, limit = self._link.call(*scripts.MEMORY([streams.keys.verdicts])) or (math.inf, 0)
+        return used < limit * (1 + _OVERDRAFT_SHARE) or all(
+            behind.entries < UNREAD_WHEN_FULL
+            for behind in streams.survey(streams.keys.verdicts, 0, is_input=False).groups.values()
         )
-        self._measure_at = began + min((time.monotonic() - began) / _MEASURING_SHARE, _MEASURING_SECONDS)
-        return max(math.ceil(length * (1 - rule.megabytes * 1e6 / size)), 0) if size else 0
+
+    def _all(self) -> Iterator[Trimmer]:
+        named = [("history", Rule(self._database.keys.history, days=2))]
+        for streams in self._database.layout.all:
+            streams.make_room = self.make_room
+            named += rules(streams, self._retention).items()
+        return (self._trimmers.setdefault(rule.stream, Trimmer(self._link, name, rule)) for name, rule in named)
+
+    def _wanted(self) -> Wanted:
+        """Of every partition, since feedback finds a message in any."""
+        with self._guard():
+            found = self._link.pipeline(
+                [scripts.WANTED([each.keys.feedback]) for each in self._database.layout.partitions]
+            )
+            return None if None in found else [value for each in found for value in each]
+        return None
+
+    def _yield(self, trimmers: list[Trimmer], now: float, wanted: Wanted) -> None:
+        """Keep headroom on the server that has these streams."""
+
+        def free(names: Sequence[str], excess: float, kept_seconds: float) -> float:
+            own = [each for each in trimmers if each.name in names]
+            size = sum(each.size() for each in own) if excess > 0 else 0
+            return sum(each.free(min(excess / size, 1), now, wanted, kept_seconds) for each in own) if size else 0
+
+        excess = self._excess(trimmers)
+        for names, kept_seconds in _YIELDING:
+            excess -= free(names, excess, kept_seconds)
+        if excess > 0:
+            excess = self._excess(trimmers) - sum(each.size() for each in trimmers if each.name not in _YIELDING_LAST)
+            for name in _YIELDING_LAST:
+                excess -= free([name], excess, 0)
+
+    def _excess(self, trimmers: list[Trimmer]) -> float:
+        """How many bytes the streams should give up."""
+        key = [trimmers[0].rule.stream]
+        if not (memory := self._link.call(*scripts.MEMORY(key))):
+            try:  # without INFO, only a refusal tells of the limit
+                self._link.call(*scripts.MEMORY_UNLESS_FULL(key))
+            except UnavailableError as error:
+                if not is_full(error):
+                    raise
+                return _HEADROOM_SHARE * sum(each.size() for each in trimmers)
+            return 0
+        used, limit = memory
+        if not limit or used <= limit - headroom(limit):
+            return 0
+        # The streams keep half of the room that models and other data leave. If there is none, trimming cannot help.
+        room = limit - used + sum(each.size() for each in trimmers)
+        return float(used - limit + min(headroom(limit), room / 2)) if room > 0 else 0
+
+
+def _before(now: float, seconds: float) -> str:
+    return f"{max(int((now - seconds) * 1000), 0)}-0"

@@ -12,10 +12,10 @@ SOURCES: dict[Argument, str] = {}
 
 
 class Script:
-    def __init__(self, name: str, flags: str = "") -> None:
+    def __init__(self, name: str, flags: str = "", helpers: Sequence[str] = ()) -> None:
         """With no flags, a full or read-only Redis refuses the script whole, before its first write."""
         folder = files("spamd.store") / "lua"
-        parts = [(folder / f"{each}.lua").read_text(encoding="utf-8") for each in ("common", name)]
+        parts = [(folder / f"{each}.lua").read_text(encoding="utf-8") for each in ("common", *helpers, name)]
         source = "\n".join([f"#!lua flags={flags}" if flags else "#!lua", *parts])
         self._sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
         SOURCES[self._sha] = source
@@ -26,21 +26,29 @@ class Script:
 
 READ = Script("read", "allow-oom")
 PUBLISH = Script("publish")
+PUBLISH_FREEING = Script("publish", "allow-oom")
 SETTLE = Script("settle", "allow-oom")
 RECLAIM = Script("reclaim", "allow-oom")
 SURVEY = Script("survey", "no-writes")
-TRIM = Script("trim", "allow-oom")
+TRIM = Script("trim", "allow-oom", ["ids"])
+WANTED = Script("wanted", "no-writes")
+SIZE = Script("size", "no-writes")
+WEIGH = Script("weigh", "no-writes")
+MEMORY = Script("memory", "no-writes")
+MEMORY_UNLESS_FULL = Script("memory")
+FORCE = Script("force", "allow-oom")
 REJECTS = Script("rejects", "no-writes")
 RESEND = Script("resend")
 INDEX = Script("index")
-FIND = Script("find", "no-writes")
+FIND = Script("find", "no-writes", ["ids"])
+SEARCH = Script("search", "no-writes")
 CONFIGURE = Script("configure", "allow-oom")
 FOLLOW = Script("follow", "no-writes")
 COMMIT = Script("commit")
 COMMIT_FREEING = Script("commit", "allow-oom")
 LOCK = Script("lock", "allow-oom")
 SWAP = Script("swap", "allow-oom")
-COUNT = Script("count")
+COUNT = Script("count", "allow-oom")
 JUDGED = Script("judged", "no-writes")
 REPORT = Script("report", "allow-oom")
 ERASE = Script("erase", "allow-oom")

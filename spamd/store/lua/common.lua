@@ -40,11 +40,11 @@ end
 
 local PADDINGS = {'00', '0', ''}
 
--- An entry id as a score that a double holds exactly: milliseconds, then three digits of sequence.
+-- An entry id as a score that a double holds exactly: a thousand times its milliseconds, plus its sequence.
 local function entry_score(entry)
   local dash = string.find(entry, '-', 1, true)
-  local padding = PADDINGS[#entry - dash]
-  return string.sub(entry, 1, dash - 1) .. (padding or '999') .. (padding and string.sub(entry, dash + 1) or '')
+  local ms, sequence, padding = string.sub(entry, 1, dash - 1), string.sub(entry, dash + 1), PADDINGS[#entry - dash]
+  return padding and ms .. padding .. sequence or string.format('%.0f', ms * 1000 + sequence)
 end
 
 local function is_before(a, b)

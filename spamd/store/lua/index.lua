@@ -1,7 +1,6 @@
 -- Index the ids of messages that have no verdict yet, so that feedback finds them. Publishing
 -- indexes the rest.
 -- KEYS  messages, id index, cursor
--- ARGV  the last entry id that matters
 -- Gives whether there is more to do.
 
 local messages, ids, cursor = KEYS[1], KEYS[2], KEYS[3]
@@ -34,7 +33,7 @@ else
   after = reached
 end
 
-local more = walk(range_of(messages, ARGV[1]), after, {entries = 5000, bytes = 8 * 2 ^ 20}, note)
+local more = walk(range_of(messages), after, {entries = 5000, bytes = 8 * 2 ^ 20}, note)
 call_sliced('ZADD', ids, index, 'GT')
 if after ~= reached then redis.call('SET', cursor, after, 'EX', 60) end
 return more and 1 or 0
