@@ -2,30 +2,40 @@
 
 A deployment is a context manager with:
 
-    url, client   how to reach Redis, past any proxy
+    url, client   how to reach Redis; the client goes past any proxy
     partitions    the start of each partition's key names; partition_of(id) picks one
     daemon        a rig.Daemon
     faults()      pairs of a kind and a function of a Random, which causes one fault and gives whether it struck
     heal()        waits until no fault is left
-    confirm(add)  optional: has add(client) run until its writes are safe
+    rush          optional: an Event that is set while entries should come as fast as they can
+    confirm(add)  optional: has add(client) run until its writes are safe, and gives its result
+
+A fault that the daemon does not get over raises an AssertionError or a SpamdError.
 """
 
+import socket
+import tempfile
 import threading
 import time
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
+import redis
 
+import spamd
+from spamd.store.private import PrivateRedis
 from tests.proxy import STEPS, Proxy, Trap
-from tests.rig import Daemon, Server, wait_for
+from tests.rig import FEEDBACK, MESSAGES, VERDICTS, Daemon, Server, wait_for
 from tests.topologies import Cluster, Sentinel
 
 WORKERS = 3
 RECLAIM_SECONDS = 0.5
 FROZEN_SECONDS = RECLAIM_SECONDS + 1.5  # workers look for idle entries once a second
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+BACKLOG_BYTES = 250_000
 
 
 class WorkerFaults:
@@ -41,7 +51,7 @@ class WorkerFaults:
             *(("worker killed", partial(self._kill_after, step)) for step in ("publish", "commit")),
             *(("worker frozen", partial(self._freeze_before, step)) for step in ("publish", "commit", "settle")),
         ]
-        return [*(at_steps if self._proxies else ()), ("worker killed", self._kill), ("worker frozen", self._freeze)]
+        return [*(at_steps if self._proxies else ()), ("worker killed", self.kill), ("worker frozen", self._freeze)]
 
     def heal(self):
         for proxy in self._proxies:
@@ -49,10 +59,21 @@ class WorkerFaults:
         for _ in range(WORKERS - 1):
             self._frozen.acquire()
 
+    @contextmanager
+    def all_frozen(self):
+        with ExitStack() as thaw:
+            for _ in range(WORKERS - 1):
+                thaw.enter_context(self._frozen)
+            for worker in self._daemon.children():
+                with suppress(psutil.NoSuchProcess):
+                    worker.suspend()
+                    thaw.callback(_resume, worker)
+            yield
+
     def _cut(self, step, chance):
         return self._spring(Trap(step, drop_reply=True), chance)
 
-    def _kill(self, chance):
+    def kill(self, chance):
         return _killed(self._any_worker(chance))
 
     def _kill_after(self, step, chance):
@@ -94,48 +115,161 @@ class WorkerFaults:
 
 def for_a_while(condition, chance):
     with condition():
-        time.sleep(chance.uniform(0.2, 0.6))
+        time.sleep(chance.uniform(0.1, 0.3))
     return True
 
 
-def server_faults(server):
-    def restart(_):
-        server.kill()
-        server.start()
-        return wait_for(server.is_loaded, 120)
-
-    return [
-        ("Redis killed", restart),
-        ("Redis full", partial(for_a_while, server.full)),
-        ("Redis read-only", partial(for_a_while, server.short_of_replicas)),
-        ("Redis read-only", partial(for_a_while, server.demoted)),
-        ("scripts flushed", lambda _: server.client.script_flush()),
-    ]
+def step_clock(client, chance):
+    """A clock that steps back leaves streams with ids ahead of it."""
+    for stream in chance.sample([MESSAGES, FEEDBACK, VERDICTS], chance.randint(1, 3)):
+        last = _order(client.xinfo_stream(stream)["last-generated-id"])[0]
+        client.execute_command("XSETID", stream, max(last, int(time.time() * 1000)) + chance.choice([5000, 600_000]))
+    return True
 
 
-class OneServer(ExitStack):
+def is_finished_to(client, stream, last):
+    (group,) = client.xinfo_groups(stream)
+    oldest = client.xpending(stream, "spamd")["min"]
+    return _order(group["last-delivered-id"]) >= _order(last) and not (oldest and _order(oldest) <= _order(last))
+
+
+class OneAddress(ExitStack):
+    """A proxy leads to the primary. The other server is the one that was demoted last."""
+
     partitions = ("spamd",)
 
     def __init__(self, folder, **launch):
         """``launch`` goes to the Daemon."""
         super().__init__()
         with ExitStack() as parts:
-            self._server = parts.enter_context(Server(folder, *DURABLE))
-            proxy = parts.enter_context(Proxy(self._server.port))
+            options = (*DURABLE, "--repl-diskless-sync-delay", "0")
+            self._server, self._other = (
+                parts.enter_context(Server(tempfile.mkdtemp(dir=folder), *options)) for _ in range(2)
+            )
+            self._nowhere = parts.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()
+            self._proxy = parts.enter_context(Proxy(self._server.port))
             config = f"reclaim_seconds = {RECLAIM_SECONDS}"
-            self.daemon = parts.enter_context(Daemon(proxy.url, folder, config, workers=WORKERS, **launch)).ready()
+            self.daemon = parts.enter_context(Daemon(self.url, folder, config, workers=WORKERS, **launch)).ready()
+            self._filter = parts.enter_context(spamd.Filter(self.url, preload=False))
             self.push(parts.pop_all())
-        self.url, self.client = self._server.url, self._server.client
-        self._workers = WorkerFaults(self.daemon, [proxy])
+        self._workers, self.rush = WorkerFaults(self.daemon, [self._proxy]), threading.Event()
+
+    @property
+    def url(self):
+        return self._proxy.url
+
+    @property
+    def client(self):
+        return self._server.client
 
     def partition_of(self, identity):
         return self.partitions[0]
 
     def faults(self):
-        return self._workers.faults() + server_faults(self._server)
+        return [
+            *self._workers.faults(),
+            ("Redis killed", self._restart),
+            ("Redis full", lambda chance: for_a_while(self._server.full, chance)),
+            ("Redis full of a backlog", self._fill),
+            ("Redis read-only", lambda chance: for_a_while(self._server.short_of_replicas, chance)),
+            ("Redis read-only", lambda chance: for_a_while(self._server.demoted, chance)),
+            ("primary demoted", self._demote),
+            ("clock stepped", lambda chance: step_clock(self.client, chance)),
+            ("scripts flushed", lambda _: self.client.script_flush()),
+        ]
 
     def heal(self):
         self._workers.heal()
+
+    def _restart(self, _):
+        self._server.kill()
+        self._server.start()
+        return wait_for(self._server.is_loaded, 120)
+
+    def _fill(self, _):
+        """The limit stays until the backlog that reached it is finished."""
+
+        def refusals():
+            return self.client.info("errorstats").get("errorstat_OOM")
+
+        before = refusals()
+        with self._server.configured("maxmemory", self.client.info("memory")["used_memory"] + BACKLOG_BYTES):
+            with self._workers.all_frozen():
+                self.rush.set()
+                wait_for(lambda: refusals() != before)
+                self.rush.clear()
+                ends = {each: self.client.xinfo_stream(each)["last-generated-id"] for each in (MESSAGES, FEEDBACK)}
+            return wait_for(lambda: all(is_finished_to(self.client, *end) for end in ends.items()))
+
+    def _demote(self, _):
+        """A planned failover, which loses no write and closes no connection. Filter must follow it as well."""
+        old, new = self._server, self._other
+
+        def has_all_on_disk():
+            info = new.client.info()
+            return info["master_link_status"] == "up" and not (
+                info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]
+            )
+
+        new.client.replicaof("127.0.0.1", old.port)
+        wait_for(has_all_on_disk, 120)
+        wait_for(lambda: old.client.info("replication")["slave0"]["state"] == "online")
+        self._filter.learn("a probe", "spam")
+        old.client.execute_command("FAILOVER")
+        wait_for(lambda: old.client.info("replication")["master_failover_state"] == "no-failover")
+        old.client.replicaof(*self._nowhere)
+        self._server, self._other, self._proxy.target = new, old, ("127.0.0.1", new.port)
+        assert self._filter.forget("a probe") == "forgotten"
+        return True
+
+
+class Private(ExitStack):
+    """The daemon starts its own server, and must start it again."""
+
+    partitions = ("spamd",)
+
+    def __init__(self, folder, env=None, **launch):
+        super().__init__()
+        self._server = PrivateRedis(Path(folder, "spamd"))
+        with ExitStack() as parts:
+            parts.callback(self._server.stop)
+            config, env = f"reclaim_seconds = {RECLAIM_SECONDS}", {"XDG_STATE_HOME": folder} | (env or {})
+            self.daemon = parts.enter_context(Daemon(None, folder, config, workers=WORKERS, env=env, **launch)).ready()
+            self.url = self._server.url
+            self.client = parts.enter_context(redis.Redis.from_url(self.url, protocol=2))
+            self.push(parts.pop_all())
+        self._workers = WorkerFaults(self.daemon, [])
+
+    def partition_of(self, identity):
+        return self.partitions[0]
+
+    def faults(self):
+        return [
+            *self._workers.faults(),
+            ("socket deleted", partial(self._delete_socket, self._workers.kill)),  # its successor finds none
+            ("socket deleted", partial(self._delete_socket, lambda _: self._server.start())),  # as any command does
+            ("Redis killed", self._kill),
+            ("clock stepped", lambda chance: step_clock(self.client, chance)),
+        ]
+
+    def heal(self):
+        self._workers.heal()
+
+    def _pid(self):
+        """Of the server that a new connection reaches, once it has loaded its data."""
+        with suppress(redis.RedisError), redis.Redis.from_url(self.url, protocol=2) as fresh:
+            return fresh.ping() and fresh.info("server")["process_id"]
+        return None
+
+    def _delete_socket(self, then, chance):
+        wait_for(self._pid)
+        self._server.socket.unlink()
+        then(chance)
+        return wait_for(self._pid)
+
+    def _kill(self, _):
+        _killed(psutil.Process(pid := wait_for(self._pid)))
+        return wait_for(lambda: self._pid() not in (None, pid))
 
 
 class ThreeShards(ExitStack):
@@ -204,8 +338,10 @@ class UnderSentinel(ExitStack):
         """Add a batch, again if need be, until the replica has it too."""
         pipeline = self.client.pipeline(transaction=False)
         add(pipeline)
-        if not pipeline.incr("spamd:chaos:waits").wait(1, 1000).execute()[-1]:
+        added, _, replicas = pipeline.incr("spamd:chaos:waits").wait(1, 1000).execute()
+        if not replicas:
             raise ConnectionError("the replica does not have it")
+        return added
 
     def faults(self):
         return [
@@ -233,7 +369,16 @@ class UnderSentinel(ExitStack):
         return wait_for(self._sentinel.is_ready, 60)
 
 
-DEPLOYMENTS = {"one-server": OneServer, "cluster": ThreeShards, "sentinel": UnderSentinel}
+DEPLOYMENTS = {"one-server": OneAddress, "private": Private, "cluster": ThreeShards, "sentinel": UnderSentinel}
+
+
+def _order(entry):
+    return tuple(map(int, entry.split(b"-")))
+
+
+def _resume(worker):
+    with suppress(psutil.NoSuchProcess):
+        worker.resume()
 
 
 def _killed(worker):

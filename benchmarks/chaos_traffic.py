@@ -14,14 +14,17 @@ from spamd.settings import Settings
 from spamd.store.database import Database
 from tests.rig import SPAMD, has_finished, wait_for
 
-BATCH_MESSAGES, BATCH_LABELS = 200, 20
+BATCH_MESSAGES, BATCH_LABELS = 50, 5
 _TOKEN = "chaos"
 _ADD_ONCE = """#!lua
-if tonumber(redis.call('GET', KEYS[3]) or 0) >= tonumber(ARGV[1]) then return end
-for stream, entries in ipairs(cjson.decode(ARGV[2])) do
-  for _, fields in ipairs(entries) do redis.call('XADD', KEYS[stream], '*', unpack(fields)) end
+if redis.call('HGET', KEYS[3], 'batch') ~= ARGV[1] then
+  local added = {}
+  for stream, entries in ipairs(cjson.decode(ARGV[2])) do
+    for _, fields in ipairs(entries) do added[#added + 1] = redis.call('XADD', KEYS[stream], '*', unpack(fields)) end
+  end
+  redis.call('HSET', KEYS[3], 'batch', ARGV[1], 'added', table.concat(added, ' '))
 end
-redis.call('SET', KEYS[3], ARGV[1])
+return redis.call('HGET', KEYS[3], 'added')
 """
 
 
@@ -31,7 +34,12 @@ class Traffic:
         self._batches = self.messages = self.labels = 0
         self._recent = deque(maxlen=8)  # few, so that one id's feedback comes close together
         self._last_labels = {}
-        self._outcomes = defaultdict(list)  # by partition: each feedback's id and right outcome
+        # By partition:
+        self._sent = defaultdict(lambda: ([], []))  # the entry id and id of each message, and of each feedback
+        self._outcomes = defaultdict(list)  # each feedback's right outcome
+        self._verdicts, self._read_to = defaultdict(Counter), {}
+        for base in deployment.partitions:  # a full server keeps only the verdicts that a group has not read
+            deployment.client.xgroup_create(f"{base}:verdicts", _TOKEN, "0", mkstream=True)
 
     def send_batch(self):
         """Waits out any fault. The batch's number is stored with its entries, so a repeat adds nothing."""
@@ -41,9 +49,11 @@ class Traffic:
         shares = defaultdict(lambda: ([], []))
         for stream, entries in enumerate((messages, feedback)):
             for entry in entries:
-                shares[self._deployment.partition_of(entry["id"])][stream].append([*chain(*entry.items())])
+                shares[self._deployment.partition_of(entry["id"])][stream].append(entry)
         for base, share in shares.items():
-            self._add_once(base, share)
+            added = iter(self._add_once(base, [[[*chain(*entry.items())] for entry in each] for each in share]).split())
+            for sent, entries in zip(self._sent[base], share, strict=True):
+                sent += [(next(added), entry["id"].encode()) for entry in entries]
 
     def drain(self, seconds):
         """What is unfinished after this long counts as lost."""
@@ -67,52 +77,59 @@ class Traffic:
         message, label = chance.choice(self._recent), chance.choice(["spam", "spam", "normal", "normal", None])
         identity, old = message["id"], self._last_labels.get(message["id"])
         outcome = "unchanged" if label == old else "forgotten" if not label else "relabelled" if old else "learned"
-        self._outcomes[self._deployment.partition_of(identity)].append((identity, outcome))
+        self._outcomes[self._deployment.partition_of(identity)].append(outcome)
         self._last_labels[identity] = label
         self.labels += 1
         if label is None:
             return {"id": identity, "action": "forget", "reply": _TOKEN}
-        return chance.choice([message, {"id": identity}]) | {"label": label, "reply": _TOKEN}
+        known = old or message in messages  # a full server may have dropped an older message
+        return chance.choice([message, {"id": identity} if known else message]) | {"label": label, "reply": _TOKEN}
 
     def _add_once(self, base, share):
         keys, deadline = [f"{base}:{name}" for name in ("messages", "feedback", "chaos:sent")], time.monotonic() + 120
-        confirm = getattr(self._deployment, "confirm", lambda add: add(self._deployment.client))
+        arguments = _ADD_ONCE, len(keys), *keys, self._batches, json.dumps(share)
         while True:
             try:
-                return confirm(
-                    lambda client: client.eval(_ADD_ONCE, len(keys), *keys, self._batches, json.dumps(share))
-                )
+                if confirm := getattr(self._deployment, "confirm", None):
+                    # Its verdicts are read at the end, since those that a failover loses are rightly given again.
+                    return confirm(lambda client: client.eval(*arguments))
+                self._consume(base)
+                return self._deployment.client.eval(*arguments)
             except Exception as error:
                 # Killing a server closes its client's sockets under this thread, which redis-py does not expect.
                 if time.monotonic() > deadline:
                     raise redis.RedisError("Redis took no entries for two minutes") from error
                 time.sleep(0.02)
 
-    def _read(self, stream):
-        after = "-"
-        while page := self._deployment.client.xrange(stream, after, count=10_000):
+    def _read(self, stream, after=b"0"):
+        while page := self._deployment.client.xrange(stream, b"(" + after, count=10_000):
             yield from page
-            after = b"(" + page[-1][0]
+            after = page[-1][0]
+
+    def _consume(self, base):
+        for entry, verdict in self._read(f"{base}:verdicts", self._read_to.get(base, b"0")):
+            self._verdicts[base][verdict[b"entry"], verdict[b"id"]] += 1
+            self._read_to[base] = entry
+        self._deployment.client.xgroup_setid(f"{base}:verdicts", _TOKEN, self._read_to.get(base, b"0"))
 
     def _answers(self):
-        found, sent = Counter({"lost": 0, "doubled": 0, "misdirected": 0, "rejects": 0}), 0
+        found = Counter({"lost": 0, "doubled": 0, "misdirected": 0, "rejects": 0})
         for base in self._deployment.partitions:
-            for asked, answered in (("messages", "verdicts"), ("feedback", f"reply:{_TOKEN}")):
-                answers = Counter((each[b"entry"], each[b"id"]) for _, each in self._read(f"{base}:{answered}"))
-                for entry, fields in self._read(f"{base}:{asked}"):
-                    times, sent = answers.pop((entry, fields[b"id"]), 0), sent + 1
-                    found["lost"] += times == 0
-                    found["doubled"] += times > 1
-                found["misdirected"] += len(answers)
+            self._consume(base)
+            replies = Counter((each[b"entry"], each[b"id"]) for _, each in self._read(f"{base}:reply:{_TOKEN}"))
+            for sent, answers in zip(self._sent[base], (self._verdicts[base], replies), strict=True):
+                found["lost"] += sum(answers[each] == 0 for each in sent)
+                found["doubled"] += sum(answers[each] > 1 for each in sent)
+                found["misdirected"] += len(answers.keys() - sent)
             found["rejects"] += self._deployment.client.xlen(f"{base}:rejects")
-        return {"entries missing or added twice": abs(sent - self.messages - self.labels), **found}
+        return found
 
     def _wrong_outcomes(self):
         """Feedback that is applied twice or out of turn finds another example than it should, and says so."""
         wrong = 0
         for base, outcomes in self._outcomes.items():
             replies = {each[b"entry"]: each for _, each in self._read(f"{base}:reply:{_TOKEN}")}
-            for (entry, _), (_, outcome) in zip(self._read(f"{base}:feedback"), outcomes, strict=False):
+            for (entry, _), outcome in zip(self._sent[base][1], outcomes, strict=True):
                 wrong += entry in replies and replies[entry].get(b"outcome") != outcome.encode()
         return wrong
 

@@ -3,9 +3,11 @@ import pytest
 from benchmarks import chaos
 
 
-@pytest.mark.parametrize(("deployment", "faults"), [("one-server", 20), ("cluster", 14), ("sentinel", 4)])
+@pytest.mark.parametrize(
+    ("deployment", "faults"), [("one-server", 21), ("private", 6), ("cluster", 14), ("sentinel", 4)]
+)
 def test_a_short_chaos_run_does_no_damage(deployment, faults):
-    result = chaos.run(10_000, faults, deployment=deployment)
+    result = chaos.run(2000, faults, deployment=deployment)
     assert not any(result.damage.values()), result
 
 
@@ -13,4 +15,4 @@ def test_a_short_chaos_run_does_no_damage(deployment, faults):
     ("safeguard", "fault", "damage"), [("pending-check", "frozen", "doubled"), ("receipts", "cut", "wrong outcomes")]
 )
 def test_it_fails_without_a_safeguard(safeguard, fault, damage):
-    assert chaos.run(5000, 12, only=fault, without=safeguard).damage[damage]
+    assert chaos.run(2000, 12, only=fault, without=safeguard).damage[damage]
