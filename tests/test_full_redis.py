@@ -7,6 +7,7 @@ import pytest
 import redis
 
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS, Server, wait_for
+from tests.topologies import Cluster
 
 TEXT = "some words to score " * 50
 NO_MEMORY, NO_INFO, NO_CONFIG = (("--rename-command", name, "") for name in ("MEMORY", "INFO", "CONFIG"))
@@ -124,4 +125,18 @@ def test_a_refused_step_of_housekeeping_stops_no_verdict(tmp_path, start):
         daemon = start(url=own.url)
         assert [own.ask(MESSAGES, text="a")["label"] for _ in range(3)] == ["normal"] * 3
         assert len(daemon.logged("Redis refuses")) == 1
+        daemon.stop()
+
+
+def test_each_server_of_a_cluster_drains_and_yields_to_its_own_limit(tmp_path, start):
+    with Cluster(tmp_path, 2) as cluster:
+        streams = [f"spamd:{{{n}}}:messages" for n in (0, 2)]
+        small, roomy = (cluster.owner(cluster.tell(cluster.shards[0], "KEYSLOT", each)) for each in streams)
+        small.client.config_set("maxmemory", "6mb")
+        sent = fill(small, streams[0], lambda n: {"id": n, "text": TEXT})
+        roomy.add_many(streams[1], [{"text": TEXT}] * 6000)
+        daemon = start("partitions = 3", url=cluster.url)
+        wait_for(lambda: drained(small, streams[0]) and drained(roomy, streams[1]))
+        wait_for(lambda: small.client.xlen(streams[0]) < sent)
+        assert (small.client.xlen("spamd:{0}:verdicts"), roomy.client.xlen(streams[1])) == (sent, 6000)
         daemon.stop()
