@@ -21,6 +21,9 @@ DASHED_LINES = 100_000
 HEADER_BYTES_PER_MAIL = 512 * 2**10
 SKIPPED_BYTES = 16 * 2**20
 
+# Past this, an example gives up the earlier labels and bodies that stood the shortest time.
+EARLIER_BYTES = 2**19
+
 # A batch ends at whichever comes first.
 BATCH_ENTRIES = 1000
 BATCH_BYTES = 2**19

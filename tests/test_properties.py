@@ -50,7 +50,9 @@ def assert_copy_equals_redis(model, server):
     stored = server.counts()
     for number, column in enumerate(model.columns):
         counts = stored.get(column, {})
-        assert model._table.look_up(keys_of(list(counts)))[:, number].tolist() == list(counts.values())
+        assert model._table.look_up(keys_of(list(counts), model.estimator.salt))[:, number].tolist() == list(
+            counts.values()
+        )
         assert model._table.counts[:, number].sum() == sum(counts.values()) == model.totals.columns[number]
 
 

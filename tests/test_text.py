@@ -116,4 +116,4 @@ def test_a_features_key_is_the_key_of_its_name(texts):
         own = features.of_message(index)
         assert features.names(own) == names(text)
         assert len(set(names(text))) == len(own)
-        assert keys_of(names(text)).tolist() == features.keys[own].tolist()
+        assert keys_of(names(text), "").tolist() == features.keys[own].tolist()

@@ -66,7 +66,7 @@ DAMAGE = {
     "ends before": lambda data: data[: data.rindex(b'{"sha256')],
     "line 2": lambda data: data[:40],
     "checksum": lambda data: data.replace(b"lunch", b"munch"),
-    "format 2": lambda data: data.replace(b'"spamd_export": 1', b'"spamd_export": 2'),
+    "format 99": lambda data: data.replace(b'"spamd_export": 2', b'"spamd_export": 99'),
     "not written by": lambda data: b'{"text": "a", "label": "spam"}\n',
     "end-of-stream": lambda data: gzip.compress(data)[:-20],
     "weight": lambda data: data.replace(b'"weight": 2', b'"weight": 2000'),
@@ -177,10 +177,10 @@ def test_a_rebuild_that_is_killed_changes_nothing_and_is_tidied_up(server, taugh
 
 def test_a_newer_format_is_refused_and_untouched(server, taught, cli, tmp_path):
     export = cli("export", "-").stdout_bytes
-    server.client.hset(META, "format", 2)
+    server.client.hset(META, "format", 99)
     before = dump(server)
     for command in ("classify a", "learn spam a", "rebuild", "reset -y", "check", "export -", "import - -y"):
-        assert "format 2" in cli(*command.split(), input=export, code=76).output
+        assert "format 99" in cli(*command.split(), input=export, code=76).output
     with Daemon(server.url, tmp_path) as daemon:
         assert daemon.process.wait(60) == 76
     assert dump(server) == before

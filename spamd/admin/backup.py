@@ -1,11 +1,11 @@
-"""The export file: JSON Lines, with a checksum. The operations page of the manual describes it."""
+"""The export file: JSON Lines, with a checksum. The backup page of the manual describes it."""
 
 import hashlib
 import json
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from typing import IO, Annotated, Any
 from urllib.parse import quote, unquote_to_bytes
 
@@ -20,10 +20,10 @@ from spamd.estimators.adaptive import FULL_SURPRISE
 from spamd.features.document import Document, checked_values, id_bytes
 from spamd.settings import ModelSettings, is_model_name
 from spamd.store.database import Database
-from spamd.store.examples import Example, pack
+from spamd.store.examples import Earlier, Example, pack, unpack
 from spamd.store.hold import Hold
 
-FORMAT = 1
+FORMAT = 2
 _LONGEST_LINE = 2**21
 _PAGE = 500
 
@@ -40,11 +40,13 @@ class _Model(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     label: str
-    weight: Annotated[int, Meta(ge=0, le=FULL_SURPRISE)]
     time: Time
-    content: str
-    current_at: Annotated[int, Meta(ge=-1, lt=2**53)]
+    weight: Annotated[int, Meta(ge=0, le=FULL_SURPRISE)] | None = None
+    content: str = ""
+    current_at: Annotated[int, Meta(ge=-1, lt=2**53)] = 0
+    owner: str = ""
     earlier: list[tuple[str, Time]] = []
+    """Only in format 1."""
     text: Text = ""
     subject: Text = ""
     envelope: Text = ""
@@ -65,7 +67,7 @@ def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
         with Hold(store) as hold:
             write(msgspec.to_builtins(_Model(store.name, shared or hold.state.settings, quote(store.recipient, "@+"))))
             for page in hold.examples():
-                write(*(_record(identity, example) for identity, example in page))
+                write(*(record for pair in page for record in _records(*pair)))
                 counts[store.name] += len(page)
     write({"sha256": digest.hexdigest()})
     return counts
@@ -96,10 +98,14 @@ def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None
                 database.list_model(model.model)
 
 
-def _record(identity: bytes, example: Example) -> dict[str, Any]:
-    fields = example.label, example.weight, example.time, example.content, example.current_at, list(example.earlier)
-    record = _Example(*fields, *msgspec.structs.astuple(example.document))
-    return {"id": identity.decode(errors="surrogateescape"), **msgspec.to_builtins(record)}
+def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
+    def record(each: Example | Earlier) -> dict[str, Any]:
+        document = msgspec.structs.astuple(unpack(each.packed)) if each.packed else ()
+        fields = each.label, each.time, each.weight, each.content, each.current_at, quote(each.owner, "@+")
+        return dict(msgspec.to_builtins(_Example(*fields, [], *document)))
+
+    yield from ({"replaced": record(each)} for each in example.earlier)
+    yield {"id": identity.decode(errors="surrogateescape"), **record(example)}
 
 
 def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | None]]:
@@ -107,6 +113,7 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
     digest, model, number = hashlib.sha256(), None, 0
     names: set[tuple[str, str]] = set()
     ids: set[bytes] = set()
+    replaced: list[Earlier] = []
     try:
         for number, line in enumerate(iter(lambda: source.readline(_LONGEST_LINE), b""), 1):
             record = json.loads(line)
@@ -124,8 +131,11 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
                     raise ValueError("the model's name is not valid, or comes twice")
                 names.add((model.model, model.recipient))
                 yield model, None
+            elif "replaced" in record:
+                replaced.append(_version(msgspec.convert(record["replaced"], _Example)))
             else:
-                yield model, _example(record, model.settings, ids)
+                yield model, _example(record, replaced, model.settings, ids)
+                replaced.clear()
             digest.update(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n") + b"\n")
         raise ValueError("it ends before its checksum")
     except (ValueError, RecursionError, OSError, EOFError, zlib.error) as error:
@@ -135,19 +145,27 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
 def _check_format(version: object) -> None:
     if version is None:
         raise ValueError("it was not written by `spamd export`")
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise ValueError(f"it has format {version!r:.20}, and this spamd reads format {FORMAT}; upgrade spamd")
 
 
-def _example(record: dict[str, Any], settings: ModelSettings, ids: set[bytes]) -> tuple[bytes, Example]:
+def _example(
+    record: dict[str, Any], replaced: list[Earlier], settings: ModelSettings, ids: set[bytes]
+) -> tuple[bytes, Example]:
     name = record.pop("id", None)
     if not isinstance(name, str) or (identity := id_bytes(name)) in ids:
         raise ValueError("the id is missing, or comes twice")
     ids.add(identity)
     found = msgspec.convert(record, _Example)
-    if found.label not in settings.labels:
-        raise ValueError("the label is not one of the model's")
-    packed = pack(Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None))
-    example = Example(found.label, found.weight, found.time, found.content, packed, found.current_at, found.earlier)
+    if found.label not in settings.labels or found.weight is None or not found.content:
+        raise ValueError("the label is not one of the model's, or weight or content is missing")
+    own, earlier = _version(found), [*starmap(Earlier, found.earlier), *replaced]
+    example = Example(own.label, found.weight, own.time, own.content, own.packed, own.current_at, earlier, own.owner)
     msgspec.msgpack.encode(example)  # fails on what could not be stored
     return identity, example
+
+
+def _version(found: _Example) -> Earlier:
+    document = Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None)
+    packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
+    return Earlier(found.label, found.time, found.weight, found.content, packed, found.current_at, owner)

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from spamd.engine.learning import Learner
 from spamd.store.examples import Example
 from spamd.store.models import ModelStore
@@ -37,15 +35,16 @@ def newest_first(store: ModelStore, selection: Selection) -> Iterator[tuple[byte
 
 
 def undo(learner: Learner, ids: Sequence[bytes], selection: Selection) -> Counter[str]:
-    """Take back the selected labels. An example that had another label before then gets that one back."""
+    """Take back the selected labels. An example that was there before them is put back as it was."""
     learner.model.refresh()
     labels = learner.model.estimator.labels
 
-    def before(example: Example) -> Example | None:
+    def before(example: Example) -> tuple[Example | None, bool]:
         if not selection.has(example):
-            return example
-        if kept := [(label, time) for label, time in example.earlier if time < selection.since and label in labels]:
-            return replace(example, label=kept[-1][0], time=kept[-1][1], earlier=kept[:-1])
-        return None
+            return example, True
+        for place, each in reversed(list(enumerate(example.earlier))):
+            if each.time < selection.since and each.label in labels:
+                return example.as_it_was(place), each.weight is not None
+        return None, True
 
     return Counter("restored" if change.new else "forgotten" for change in learner.revise(ids, before))

@@ -141,28 +141,32 @@ def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("recipient")
+@click.argument("recipient", default="")
+@click.option("--id", "identity", default="", help="The message with this id, in place of a recipient's.")
 @_models_option
 @yes_option
 @json_option
 @with_settings()
-def erase(settings: "Settings", recipient: str, models: tuple[str, ...], yes: bool, as_json: bool) -> None:
-    """Delete one user's personal labels, and the retained entries that name that RECIPIENT."""
-    from spamd.admin.parts import erase_layer
-    from spamd.store import erasure
+def erase(
+    settings: "Settings", recipient: str, identity: str, models: tuple[str, ...], yes: bool, as_json: bool
+) -> None:
+    """Erase one RECIPIENT's messages and labels, or one id's, from all that can be read back."""
+    from spamd.admin.erasure import Eraser
     from spamd.store.database import Database
 
-    if not (name := os.fsencode(recipient)):
-        raise click.UsageError("RECIPIENT is empty.")
+    if bool(recipient) == bool(identity):
+        raise click.UsageError("Give either RECIPIENT or --id.")
     database = Database(settings)
-    chosen = known_models(database, models)
-    confirm(f"Erase the labels and messages of {recipient!r} on {server_of(settings)}?", yes)
-    examples = sum(erase_layer(database, model, name) for model in chosen)
-    entries = sum(erasure.erase(streams, model, name) for model in models or [""] for streams in database.layout.all)
+    known_models(database, models)
+    whose = f"of {recipient!r}" if recipient else f"with the id {identity!r}"
+    confirm(f"Erase the labels and messages {whose} on {server_of(settings)}?", yes)
+    erased = Eraser(database, models, os.fsencode(recipient), os.fsencode(identity)).erase()
     if as_json:
-        print_json({"examples": examples, "entries": entries, "redis": server_of(settings)})
+        print_json({"examples": erased.examples, "entries": erased.entries, "redis": server_of(settings)})
     else:
-        click.echo(f"Erased {examples:,} examples and {entries:,} retained entries on {server_of(settings)}")
+        click.echo(
+            f"Erased {erased.examples:,} examples and {erased.entries:,} retained entries on {server_of(settings)}"
+        )
 
 
 def _parts(database: "Database", models: tuple[str, ...], recipient: str | None = None) -> Iterator["Part"]:
@@ -185,10 +189,13 @@ def _report(verb: str, counts: dict[str, int], settings: "Settings", as_json: bo
 @contextlib.contextmanager
 def _written_whole(path: Path) -> Iterator[IO[bytes]]:
     """A file that only its owner can read, and that replaces an earlier one only when it is complete."""
-    if str(path) == "-":
-        yield sys.stdout.buffer
-        return
     try:
+        if str(path) == "-":
+            with tempfile.TemporaryFile() as spool:  # so that a slow reader does not keep the model locked
+                yield spool
+                spool.seek(0)
+                shutil.copyfileobj(spool, sys.stdout.buffer)
+            return
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a regular file. To write to a pipe or a device, give - and redirect.")
         with tempfile.TemporaryDirectory(dir=(target := path.resolve()).parent) as folder:

@@ -13,7 +13,7 @@ from spamd.engine import publishing
 from spamd.engine.ahead import ahead
 from spamd.engine.core import Engine
 from spamd.engine.fields import body_of, label_of, switch
-from spamd.engine.isolating import as_input_error, isolating
+from spamd.engine.isolating import isolating
 from spamd.engine.lessons import Lesson
 from spamd.engine.publishing import Job
 from spamd.engine.receipts import Source
@@ -44,6 +44,8 @@ class Handler:
 
     def __init__(self, engine: Engine, streams: Streams) -> None:
         self._engine, self._streams = engine, streams
+        self.held: dict[str, SpamdError] = {}
+        """The models whose feedback stays pending, and why. Their later feedback waits too, to keep its order."""
 
     def messages(self, entries: Sequence[Entry]) -> SpamdError | None:
         """Gives the reason if some stay pending, because their model cannot be used now."""
@@ -68,7 +70,11 @@ class Handler:
                     self._settle(stream, earlier)
                 source = Source(self._streams, chunk[0][1].lesson.entry)
                 for model, feedback in _by_model(chunk).items():
-                    isolating(partial(self._learn, model, source, settled), feedback, partial(_refuse, settled))
+                    try:
+                        if model not in self.held:
+                            self._learn(model, source, settled, feedback)
+                    except (ModelError, BusyError) as error:
+                        self.held[model] = error
         return self._settle(stream, settled, holder)
 
     def reject(self, stream: str, entry: Entry, error: InputError) -> None:
@@ -91,7 +97,10 @@ class Handler:
         publishing.count(self._engine, published, "stream", Counter({now - int(ms): n for ms, n in added.items()}))
 
     def _learn(self, model: str, source: Source, settled: list[Settlement], feedback: list[_Feedback]) -> None:
-        outcomes = self._engine.learn(model, [each.lesson for each in feedback], source)
+        try:
+            outcomes = self._engine.learn(model, [each.lesson for each in feedback], source)
+        except InputError as error:
+            outcomes = [error] * len(feedback)
         for each, outcome in zip(feedback, outcomes, strict=True):
             if isinstance(outcome, InputError):
                 _refuse(settled, each, outcome)
@@ -112,8 +121,8 @@ def _parse(
             if (reply := _reply(fields) if b"reply" in fields else None) is None and fields.get(b"reply"):
                 raise InputError("The reply token is not valid. Use 1 to 64 of A-Z a-z 0-9 _ -.")
             parsed = content(entry[0], fields.get(b"id") or entry[0], reply, fields)
-        except Exception as error:
-            rejects.append(_refusal(entry[0], fields, as_input_error(error)))
+        except InputError as error:
+            rejects.append(_refusal(entry[0], fields, error))
         else:
             yield fields.get(b"model") or _DEFAULT_MODEL, parsed
 

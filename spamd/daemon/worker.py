@@ -14,12 +14,13 @@ from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.configure import store_settings
 from spamd.engine.core import Engine
-from spamd.errors import BusyError, InputError, ModelError, SpamdError, UnavailableError
+from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
+from spamd.features.document import read
 from spamd.logs import log
-from spamd.settings import Settings
+from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.channel import DeniedError, MissingGroupError
 from spamd.store.database import Database
-from spamd.store.inbox import Batch, Inbox
+from spamd.store.inbox import Batch, Entry, Inbox
 from spamd.store.streams import Streams
 from spamd.store.topology import TIMEOUT_SECONDS
 
@@ -27,7 +28,6 @@ _TICK_SECONDS = 1.0
 _FOLLOW_SECONDS = 0.05
 _SETTLED_SECONDS = 3.0
 _BATCHES_IN_HAND = 3
-_PAUSE_SECONDS = 0.2
 
 
 class Worker:
@@ -43,6 +43,7 @@ class Worker:
         self._stopping, self._parent = False, os.getppid()
         self._troubled_at: float | None = None
         self._paused_until: dict[Inbox, float] = {}
+        self._retrying = set[Inbox]()
         self._next_tick = self._next_follow = 0.0
         self._alarm, self._bell = socket.socketpair()
 
@@ -61,8 +62,10 @@ class Worker:
                     if self._troubled_at and time.monotonic() - max(began, self._troubled_at) > _SETTLED_SECONDS:
                         self._troubled_at = None
                         log.info("resumed")
-            except (UnavailableError, ModelError) as error:
-                self._note(error)
+            except (UnavailableError, ModelError, MemoryError) as error:
+                self._note(
+                    error if isinstance(error, SpamdError) else UnavailableError("This process is out of memory.")
+                )
                 pause = 0.01 if time.monotonic() - began > _SETTLED_SECONDS else min(2 * pause + 0.01, 1.0)
                 select.select([self._alarm], [], [], pause)
         with contextlib.suppress(UnavailableError, ModelError):
@@ -126,6 +129,10 @@ class Worker:
         active = [inbox for inbox in self._handlers if inbox not in self._paused_until]
         for inbox in active:
             if inbox.requested_at is None:
+                if inbox in self._retrying and not inbox.more:
+                    # Only between two reads: one under way would pass over feedback that must come first.
+                    inbox.after, inbox.more = b"0", inbox.after != b"0"
+                    self._retrying.remove(inbox)
                 wait_ms = int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
                 inbox.request(
                     1 if self._careful and inbox.stream not in self._careless else limits.BATCH_ENTRIES, wait_ms
@@ -171,19 +178,29 @@ class Worker:
         elif inbox.more and not (inbox.is_feedback or inbox.reclaimed or self._stopping):
             # Redis reads the next batch while this one is scored.
             inbox.request(limits.BATCH_ENTRIES, 0, after=entries[-1][0])
-        if inbox.is_feedback:
-            began = time.monotonic()
-            try:
-                inbox.more |= handler.feedback(entries, "" if inbox.more and not self._stopping else self._name)
-            except (ModelError, BusyError) as error:
-                # Feedback is applied in order, so all of it waits. Messages go on.
-                pause = max(_PAUSE_SECONDS, min(len(self._handlers) * (time.monotonic() - began), _SETTLED_SECONDS / 2))
-                self._paused_until[inbox], inbox.more = time.monotonic() + pause, True
-                self._complain(error)
-        elif held := handler.messages(entries):
+        try:
+            held = self._learn(inbox, entries) if inbox.is_feedback else handler.messages(entries)
+        except SpamdError:
+            raise
+        except Exception:
+            # The worker ends. That counts against the entry in hand only if an empty message does not fail too.
+            in_hand, self._vitals.in_hand = self._vitals.in_hand, b""
+            self._engine.classify(DEFAULT_MODEL, [read("")])
+            self._vitals.in_hand = in_hand
+            raise
+        if held:
             inbox.after = entries[-1][0]
             self._complain(held)
         self._vitals.in_hand = b""
+
+    def _learn(self, inbox: Inbox, entries: list[Entry]) -> SpamdError | None:
+        """Gives the reason if some stay pending."""
+        handler = self._handlers[inbox]
+        if inbox.after == b"0":
+            handler.held.clear()
+        pending = handler.feedback(entries, "" if inbox.more and not self._stopping else self._name)
+        inbox.more |= pending and not handler.held
+        return next(iter(handler.held.values()), None)
 
     def _count_lost(self, inbox: Inbox, lost: int) -> None:
         if lost:
@@ -194,9 +211,9 @@ class Worker:
         self._database.layout.arrange(None)
         if self._database.layout.partitions is not self._partitions:
             raise UnavailableError("The number of partitions has changed.")
+        self._retrying = set(self._handlers)
         for inbox in self._handlers:
             if not inbox.is_feedback:
-                inbox.after = inbox.after if inbox.more else b"0"
                 taken, lost = inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, limits.BATCH_ENTRIES)
                 self._count_lost(inbox, lost)
                 if taken:

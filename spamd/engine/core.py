@@ -3,22 +3,24 @@
 import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import cast
 
 from spamd.engine import scoring
-from spamd.engine.learning import Learner, as_error
+from spamd.engine.learning import Learner, as_result
 from spamd.engine.lessons import Body, Lesson
 from spamd.engine.model import Model, unknown_model
 from spamd.engine.personal import Layer
-from spamd.engine.receipts import OUT_OF_ORDER, Source
+from spamd.engine.receipts import Source
 from spamd.engine.retained import find_bodies
-from spamd.errors import InputError
+from spamd.errors import InputError, UnavailableError
 from spamd.features.document import Document
+from spamd.logs import log
 from spamd.results import Outcome, Verdict
 from spamd.settings import is_model_name
+from spamd.store import stats
 from spamd.store.database import Database
-from spamd.store.examples import unpack
 from spamd.store.models import ModelStore
+
+_NOT_PERSONAL = "Personal labels need the adaptive estimator. Leave out recipient."
 
 
 class Engine:
@@ -36,7 +38,9 @@ class Engine:
         if not (learner := self._learners.get(name)):
             if not is_model_name(name):
                 raise unknown_model(name)
-            learner = Learner(Model(self.database.model(name), copy=self._copy), self.events)
+            learner = Learner(
+                Model(self.database.model(name), copy=self._copy, on_older=self._report_older), self.events
+            )
         learner.model.refresh()
         self._learners[name] = learner
         return learner.model
@@ -46,7 +50,7 @@ class Engine:
         if not recipient:
             return self._learners[name]
         if not model.estimator.weighs:
-            raise InputError("Personal labels need the adaptive estimator. Leave out recipient.")
+            raise InputError(_NOT_PERSONAL)
         return Learner(Layer(model, self.database.model(name, recipient)), self.events)
 
     def follow(self) -> bool:
@@ -77,26 +81,21 @@ class Engine:
         return scoring.classify(model, documents, explain, layers)
 
     def learn(self, name: str, lessons: Sequence[Lesson], source: Source | None = None) -> list[Outcome | InputError]:
-        """Each lesson's outcome. An id that is nowhere to be found is an error in its place."""
+        """Each lesson's outcome, or in its place why it can never have one."""
         estimator, places = self.model(name).estimator, dict[bytes, list[int]]()
-        for label in {lesson.label for lesson in lessons if lesson.label is not None}:
-            estimator.settings.label(label)
         by_id = [lesson for lesson in lessons if lesson.label is not None and lesson.body is None]
         find_bodies(self.database.layout, name, by_id, source.streams if source else None)
         for place, lesson in enumerate(lessons):
-            places.setdefault(lesson.recipient, []).append(place)
-        outcomes, breaks = [""] * len(lessons), self.database.link.breaks
+            if estimator.weighs or not lesson.recipient:
+                places.setdefault(lesson.recipient, []).append(place)
+        outcomes, breaks = [_NOT_PERSONAL] * len(lessons), self.database.link.breaks
         for recipient, own in places.items():
             learner = self.learner(name, recipient)
             with self._listing(name, recipient):
                 for place, outcome in zip(own, learner.learn([lessons[place] for place in own], source), strict=True):
                     outcomes[place] = outcome
         self.database.await_replicas([self.database.model(name, recipient) for recipient in places], breaks)
-        for lesson, outcome in zip(lessons, outcomes, strict=True):
-            # A body that was refused left no receipt. In a repeated batch, refuse it for the same cause.
-            if outcome == OUT_OF_ORDER and (body := lesson.retained[1] if lesson.retained else lesson.body):
-                estimator.check([unpack(body.packed)])
-        return [as_error(outcome) or cast("Outcome", outcome) for outcome in outcomes]
+        return list(map(as_result, outcomes))
 
     def retained(self, name: str, lesson: Lesson) -> Body:
         """The retained message with a lesson's id."""
@@ -104,6 +103,11 @@ class Engine:
         if lesson.retained is None:
             raise InputError("No retained message has this id. Send the text, mail or features.")
         return lesson.retained[1]
+
+    def _report_older(self, name: str, lost: int) -> None:
+        log.error("Redis has an older model than this process had seen", model=name, changes_lost=lost)
+        with contextlib.suppress(UnavailableError):
+            stats.add(self.database, Counter({("older_model", name): 1}))
 
     @contextlib.contextmanager
     def _listing(self, name: str, recipient: bytes) -> Iterator[None]:

@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import compiled
+from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts, Table
+from spamd.features.columns import column_of
 from spamd.features.spans import FAMILY, Features, Indices
-from spamd.store.models import Deltas
+from spamd.store.models import Delta, Logged
 
 FIELDS_PER_COMMIT = 15_000
 """About 15 ms of Redis' time."""
@@ -17,18 +19,24 @@ Share = tuple[int, int, int, int]
 """A message's place in the features, a label's number, and what it adds to the plain count and the surprise."""
 
 
-def deltas(features: Features, labels: int, shares: Sequence[Share]) -> Deltas:
-    table = Table(labels)
+def deltas(estimator: Estimator, features: Features, shares: Sequence[Share]) -> list[Delta]:
+    table = Table(len(estimator.labels))
     rows = table.insert(features.keys)
     add_shares(table.counts, rows, features, shares)
     spelled_by = np.zeros(len(table) + 1, np.int32)
     spelled_by[rows] = np.arange(len(rows))
-    changed = [(column, np.flatnonzero(sums), sums) for column, sums in enumerate(table.counts.T)]
-    return [(column, features.names(spelled_by[at]), sums[at].tolist()) for column, at, sums in changed if len(at)]
+    found = []
+    for column, sums in enumerate(table.counts.T):
+        if len(at := np.flatnonzero(sums)):
+            names, keys = features.names(spelled_by[at]), features.keys[spelled_by[at]]
+            of = list(map(column_of, names)) if estimator.counts_values else []
+            logged = Logged(column, keys.astype("<u8").tobytes(), sums[at].astype("<i4").tobytes(), of)
+            found.append(Delta(column, names, sums[at].tolist(), logged))
+    return found
 
 
-def size(changes: Deltas) -> int:
-    return sum(len(names) for _, names, _ in changes)
+def size(changes: Sequence[Delta]) -> int:
+    return sum(len(each.names) for each in changes)
 
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:

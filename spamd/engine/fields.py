@@ -2,6 +2,7 @@
 
 import json
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from spamd import limits
 from spamd.engine.lessons import Body
@@ -38,11 +39,18 @@ def switch(name: str, value: str) -> bool:
 
 
 def retained_body(found: Retained) -> Body:
-    return (
+    body = (
         Body.from_retention(found.fields[b"document"])
         if found.by_listener
         else Body.of(Message(*body_of(found.fields)))
     )
+    body.owner = owner_of(found)
+    return body
+
+
+def owner_of(found: Retained) -> bytes:
+    owner = found.fields.get(b"recipient", b"")
+    return unquote_to_bytes(owner) if found.by_listener else owner
 
 
 def _features(encoded: bytes) -> Any:

@@ -2,25 +2,30 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import cast, get_args
 
 import numpy as np
 from msgspec.structs import replace
 
 from spamd.engine import counting, rehearsal
 from spamd.engine.counting import Share
-from spamd.engine.lessons import Lesson
+from spamd.engine.lessons import Lesson, Undo
 from spamd.engine.model import Model
-from spamd.engine.receipts import OUT_OF_ORDER, Receipts, Source
+from spamd.engine.receipts import Receipts, Source
 from spamd.engine.retained import newer_body
 from spamd.errors import InputError
-from spamd.features.version import VERSION
-from spamd.store.examples import Example
-from spamd.store.models import Deltas, Receipt, Replacement, Stored
+from spamd.features.document import Document
+from spamd.results import Outcome
+from spamd.store.examples import Example, unpack
+from spamd.store.models import Delta, Receipt, Replacement, Stored
 
-UNKNOWN, CHANGED = "unknown", "changed"
-
+_OUTCOMES = get_args(Outcome)
+# By the names that receipts of format 1 have for them.
+_ERRORS = {
+    "unknown": "No retained message or learnt example has this id. Send the text, mail or features too.",
+    "changed": "This id now means another message. Look at it again.",
+}
 _MOST_EXAMPLES = 1001
-_EARLIER_LABELS = 8
 _EXPIRED_AT_A_TIME = 5000
 
 
@@ -47,21 +52,26 @@ class Learner:
             if self._commit(changes, receipts.next(step, results) if receipts else None):
                 outcomes += results
                 self._count(changes)
-                self._rehearse(examples, [each.new.label for each in changes if each.new and not each.old])
+                self._rehearse(
+                    examples, [each.new.label for each in changes if each.new and not (each.old or each.is_weighed)]
+                )
             else:
                 receipts = None
         if model.estimator.settings.max_examples:
             self.expire()
         return outcomes
 
-    def revise(self, ids: Sequence[bytes], change: Callable[[Example], Example | None]) -> list[Replacement]:
-        """Replace stored examples, or forget those for which ``change`` gives None. A new object is weighed anew."""
+    def revise(
+        self, ids: Sequence[bytes], change: Callable[[Example], tuple[Example | None, bool]]
+    ) -> list[Replacement]:
+        """Replace stored examples, or forget those for which ``change`` gives None. It also says if one is weighed."""
         done, position, ids = list[Replacement](), 0, list(dict.fromkeys(ids))
         while position < len(ids):
             self.model.refresh()
             step = ids[position : position + self._window]
             pairs = zip(step, self.model.store.examples(step)[0], strict=True)
-            planned = [Replacement(each, old, change(old.example)) for each, old in pairs if old]
+            found = [(each, old, *change(old.example)) for each, old in pairs if old]
+            planned = [Replacement(each, old, new, is_weighed=is_weighed) for each, old, new, is_weighed in found]
             changes = [each for each in planned if each.old and each.new is not each.old.example]
             if self._commit(changes):
                 done += changes
@@ -76,7 +86,7 @@ class Learner:
             if count > (most := model.estimator.settings.max_examples or count):
                 # One that has just got another label is no longer among the oldest.
                 oldest = model.store.ids_beyond(label, max(most, count - _EXPIRED_AT_A_TIME))
-                self.revise(oldest, lambda example: None if example.label == label else example)  # noqa: B023
+                self.revise(oldest, lambda example: (None if example.label == label else example, True))  # noqa: B023
 
     def _next_step(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         size, seen = self._window, set()
@@ -90,22 +100,42 @@ class Learner:
         return lessons[:size]
 
     def _plan(self, lesson: Lesson, stored: Stored | None, now: int) -> tuple[str, Replacement | None]:
-        old = lesson.replaced = stored.example if stored else None
+        """The outcome, or why there is none; and the change."""
+        old = stored.example if stored else None
+        try:
+            new, document = self._undone(lesson.undoes, old) if lesson.undoes else self._labelled(lesson, old, now)
+        except InputError as error:
+            return str(error), None
+        lesson.did = Undo(old, new.time if new else None)
+        if new is old:
+            return "unchanged", None
+        outcome = "forgotten" if new is None else "relabelled" if old else "learned"
+        return outcome, Replacement(lesson.id, stored, new, document, is_weighed=bool(lesson.undoes))
+
+    def _undone(self, undo: Undo, old: Example | None) -> tuple[Example | None, None]:
+        made_at = old.time if old else None
+        if made_at == (undo.before.time if undo.before else None):
+            return old, None
+        if made_at != undo.made_at:
+            raise InputError("This id was labelled again or forgotten since, so nothing was undone. Look at it again.")
+        if undo.before:
+            self.model.estimator.settings.label(undo.before.label)
+        return undo.before, None
+
+    def _labelled(self, lesson: Lesson, old: Example | None, now: int) -> tuple[Example | None, Document | None]:
         if lesson.label is None:
-            return ("forgotten", Replacement(lesson.id, stored, None)) if old else ("unchanged", None)
+            return None, None
         label = self.model.estimator.settings.label(lesson.label)
         body, current_at = newer_body(lesson, old, now)
         if lesson.expected and (found := body or old) and found.content != lesson.expected:
-            return CHANGED, None
-        if old is None or (body and body.content != old.content):
-            if body is None:
-                return UNKNOWN, None
-            new = Example(label, 0, now, body.content, body.packed, current_at)
-            return "relabelled" if old else "learned", Replacement(lesson.id, stored, new, body.document)
-        if label == old.label:
-            return "unchanged", None
-        new = replace(old, label=label, time=now, earlier=[*old.earlier, (old.label, old.time)][-_EARLIER_LABELS:])
-        return "relabelled", Replacement(lesson.id, stored, new)
+            raise InputError(_ERRORS["changed"])
+        if old and (body is None or body.content == old.content):
+            return old if label == old.label else replace(old, label=label, time=now).after(old), None
+        if body is None:
+            raise InputError(_ERRORS["unknown"])
+        self.model.estimator.check([document := body.document or unpack(body.packed)])
+        new = Example(label, 0, now, body.content, body.packed, current_at, (), body.owner)
+        return new.after(old) if old else new, document
 
     def _count(self, changes: list[Replacement]) -> None:
         learnt = Counter([(each.new.label, self._judged.get(each.id, each.new.label)) for each in changes if each.new])
@@ -118,7 +148,10 @@ class Learner:
         if not added or not model.estimator.weighs or model.store.recipient:
             return
         before = examples[model.estimator.labels.index(added[-1])]
-        self.revise(rehearsal.due(model, added[-1], before, before + added.count(added[-1])), replace)
+        self.revise(
+            rehearsal.due(model, added[-1], before, before + added.count(added[-1])),
+            lambda each: (replace(each), False),
+        )
 
     def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:
         """False if the step must be planned again."""
@@ -131,17 +164,18 @@ class Learner:
         replacements = [each for each in replacements if not each.old or each.new != each.old.example]
         if not replacements and not receipt:
             return True
-        if done := model.store.commit(model.state, model.estimator.labels, VERSION, replacements, deltas, receipt):
+        if done := model.store.commit(
+            model.state, model.estimator.labels, model.estimator.salt, replacements, deltas, receipt
+        ):
             model.committed(done[0], deltas, done[1])
         return bool(done)
 
-    def _weigh(self, replacements: list[Replacement]) -> Deltas:
+    def _weigh(self, replacements: list[Replacement]) -> list[Delta]:
         """Set the weights of the new examples, and give the change to the counts."""
         store, estimator, number = self.model.store, self.model.estimator, self.model.estimator.labels.index
         added = [each for each in replacements if each.new]
         news = [each.new for each in added if each.new]
         documents = [each.document or each.new.document for each in added if each.new]
-        estimator.check(documents)
         removed, own = list[Share](), list[Share]()
         for place, each in enumerate([*added, *(each for each in replacements if not each.new)]):
             if each.old:
@@ -164,20 +198,15 @@ class Learner:
                 winners = map(estimator.labels.__getitem__, scores.winners.tolist())
                 self._judged = dict(zip((each.id for each in added), winners, strict=False))
             weights = estimator.weigh(scores, totals, np.array(labels, np.int32))
-            for new, weight in zip(news, weights, strict=True):
-                new.weight = weight
+            for each, new, weight in zip(added, news, weights, strict=True):
+                if not each.is_weighed:
+                    new.weight = weight
         shares = [
             (place, label, *store.share(new.weight))
             for place, (label, new) in enumerate(zip(labels, news, strict=True))
         ]
-        return counting.deltas(features, len(estimator.labels), [*shares, *own, *removed])
+        return counting.deltas(estimator, features, [*shares, *own, *removed])
 
 
-def as_error(outcome: str) -> InputError | None:
-    if outcome == UNKNOWN:
-        return InputError("No retained message or learnt example has this id. Send the text, mail or features too.")
-    if outcome == CHANGED:
-        return InputError("This id now means another message. Look at it again.")
-    if outcome == OUT_OF_ORDER:
-        return InputError("Feedback with a later entry id was applied before this. Send it again, with * as entry id.")
-    return None
+def as_result(outcome: str) -> Outcome | InputError:
+    return cast("Outcome", outcome) if outcome in _OUTCOMES else InputError(_ERRORS.get(outcome, outcome))

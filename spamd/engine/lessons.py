@@ -14,6 +14,8 @@ class Body(Struct, gc=False):
     packed: bytes
     document: Document | None = None
     """What is packed, if it is at hand."""
+    owner: bytes = b""
+    """A retained message's recipient."""
 
     @classmethod
     def of(cls, message: Message) -> "Body":
@@ -40,6 +42,14 @@ class Body(Struct, gc=False):
         return cls(content, pack(document), document)
 
 
+class Undo(Struct, array_like=True):
+    """What one piece of feedback did."""
+
+    before: Example | None
+    made_at: int | None
+    """The time of the example that it left, if it left one."""
+
+
 class Lesson(Struct, gc=False):
     id: bytes
     label: str | None
@@ -54,8 +64,10 @@ class Lesson(Struct, gc=False):
     """For a lesson without a body: when the retained message with its id was added, and its body."""
     expected: str | None = None
     """The content that its sender saw under this id."""
-    replaced: Example | None = None
-    """Once it is applied: the example that was there before."""
+    undoes: Undo | None = None
+    """In place of a label."""
+    did: Undo | None = None
+    """Once it is applied."""
 
     @classmethod
     def of(cls, message: Message, label: str | None) -> "Lesson":

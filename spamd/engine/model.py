@@ -1,6 +1,7 @@
 """A process's view of one model: its settings and totals, and its counts, copied or fetched."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from spamd.errors import InputError, ModelError
 from spamd.estimators.base import Scores, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.columns import column_of
-from spamd.features.spans import Features, keys_of
+from spamd.features.spans import Features, Keys, keys_of
 from spamd.features.version import VERSION
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.keys import column_names
-from spamd.store.models import Deltas, ModelStore, State
+from spamd.store.models import Delta, Logged, ModelStore, State
 
 
 class BehindError(Exception):
@@ -26,15 +27,19 @@ class Model:
     hurried = False
     """Whether to raise BehindError rather than load, or read more than a page of the log."""
 
-    def __init__(self, store: ModelStore, *, copy: bool) -> None:
-        self.store, self._wants_copy = store, copy
+    def __init__(self, store: ModelStore, *, copy: bool, on_older: Callable[[str, int], None]) -> None:
+        """``on_older`` is told how many changes that this process had seen are gone from Redis."""
+        self.store, self._wants_copy, self._on_older, self._seen = store, copy, on_older, ""
         self._position: str | None = None
         self._table = Table(0)
 
     def refresh(self) -> bool:
         """Catch up with Redis. Gives whether anything changed."""
-        if self._position is not None and self._position == self.store.head():
+        if self._position == (head := self.store.head()):
             return False
+        if self._seen and head != self._seen and (lost := _changes(self._seen) - _changes(head)) >= 0:
+            self._on_older(self.store.name, max(lost, 1))
+            self._seen = ""
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
         state = self._catch_up(position) if position is not None and self._copying else None
         if state is None and self.hurried:
@@ -45,16 +50,17 @@ class Model:
         self._arrive(state)
         return True
 
-    def committed(self, after: str, deltas: Deltas, state: State) -> None:
+    def committed(self, after: str, deltas: Sequence[Delta], state: State) -> None:
         """Take this process's own change, which spares reading it back from the log."""
         if self._position == after:
             self._position = None
-            self._apply([deltas] if self._copying else [])
+            self._apply([each.logged for each in deltas] if self._copying else [])
             self._arrive(state)
 
     def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
         examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
+        self._seen = state.head if any(examples) else ""
         self.totals = Totals(examples, state.totals(self.columns), self._values)
 
     def counts(self, features: Features) -> Counts:
@@ -81,7 +87,7 @@ class Model:
         state = self.store.state()
         breaks = self.store.link.breaks
         self._check(state)
-        self.estimator = estimators.create(state.settings)
+        self.estimator = estimators.create(state.settings, state.salt)
         self.columns = column_names(self.estimator.labels)
         self._copying = self._wants_copy or self.estimator.counts_values
         self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
@@ -90,19 +96,25 @@ class Model:
             position = state.head
             while cursor is not None:
                 state, reached, changes, page = self.store.follow(position, column, cursor)
-                if reached is None or self.store.link.breaks != breaks:
+                if (
+                    reached is None
+                    or self.store.link.breaks != breaks
+                    or (reached != position and self._is_apart(state))
+                ):
                     return None
                 position = reached
                 self._apply(changes)
                 if page:
-                    self._write(number, page.names, page.counts, replace=True)
+                    keys, values = keys_of(page.names, self.estimator.salt), np.array(page.counts, np.int32)
+                    of = list(map(column_of, page.names)) if self.estimator.counts_values else []
+                    self._write(number, keys, values, of, replace=True)
                     cursor = page.cursor or None
         return state
 
     def _catch_up(self, position: str) -> State | None:
         while True:
             state, reached, changes, _ = self.store.follow(position)
-            if reached is None:
+            if reached is None or self._is_apart(state):
                 return None
             self._apply(changes)
             if (position := reached) == state.head:
@@ -111,17 +123,21 @@ class Model:
                 self._position = position
                 raise BehindError
 
-    def _apply(self, changes: list[Deltas]) -> None:
-        for deltas in changes:
-            for column, names, amounts in deltas:
-                self._write(column, names, amounts, replace=False)
+    def _is_apart(self, state: State) -> bool:
+        """Whether the log has other keys than this copy, which was made before the model had a salt."""
+        return state.salt != self.estimator.salt
+
+    def _apply(self, changes: list[Logged]) -> None:
+        for each in changes:
+            keys, amounts = np.frombuffer(each.keys, "<u8").astype(np.uint64), np.frombuffer(each.amounts, "<i4")
+            self._write(each.column, keys, amounts, each.of, replace=False)
         if self._zeroed > len(self._table) // 4:
             self._table.sweep()
             self._zeroed = 0
 
-    def _write(self, column: int, names: list[str], amounts: list[int], *, replace: bool) -> None:
-        rows = self._table.insert(keys_of(names))
-        counts, values = self._table.counts, np.array(amounts, np.int32)
+    def _write(self, column: int, keys: Keys, values: Counts, of: list[str], *, replace: bool) -> None:
+        rows = self._table.insert(keys)
+        counts = self._table.counts
         known = counts[rows].any(axis=1) if self.estimator.counts_values else None
         values = np.maximum(values if replace else counts[rows, column] + values, 0)
         counts[rows, column] = values
@@ -129,8 +145,12 @@ class Model:
         if known is not None:
             gained = counts[rows].any(axis=1).astype(int) - known
             # A scan may give a name twice.
-            for name, change in dict(zip(names, gained.tolist(), strict=True)).items():
-                self._values[column_of(name)] += change
+            for name, change in dict(zip(rows.tolist(), zip(of, gained.tolist(), strict=True), strict=True)).values():
+                self._values[name] += change
+
+
+def _changes(head: str) -> int:
+    return int(head.partition("-")[0] or 0)
 
 
 def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:

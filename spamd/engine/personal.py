@@ -17,7 +17,7 @@ from spamd.features.spans import FAMILY, Features
 from spamd.features.version import VERSION
 from spamd.store.models import FORMAT, ModelStore, State, fetch_layers
 
-_USUAL = (b"%d" % FORMAT, VERSION.encode()), (None, None)
+_USUAL = (b"1", VERSION.encode()), (b"%d" % FORMAT, VERSION.encode()), (None, None)
 
 
 class Layer(Model):

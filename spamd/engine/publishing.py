@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -45,7 +46,7 @@ def publish(
         [b"1" if verdict.unsure else b"0" for verdict in verdicts],
     ]
     extras = {
-        n: Extra(job.reply, job.recipient, _explanation(verdicts[n]))
+        n: Extra(job.reply, job.recipient, _explanation(job, verdicts[n]))
         for n, job in enumerate(jobs)
         if job.reply or job.explain or job.recipient
     }
@@ -65,8 +66,10 @@ def _as_text(numbers: list[float]) -> list[bytes]:
     return msgspec.json.encode(numbers)[1:-1].split(b",")
 
 
-def _explanation(verdict: Verdict) -> list[str]:
+def _explanation(job: Job, verdict: Verdict) -> list[str]:
     if verdict.evidence is None:
         return []
     evidence, posteriors = (msgspec.json.encode(each).decode() for each in (verdict.evidence, verdict.posteriors))
-    return ["evidence", evidence, "posteriors", posteriors]
+    # Evidence has words of the message and may outlast it, so erasure must be able to tell whose they are.
+    whose = ["recipient", quote(job.recipient, "@+")] if job.recipient else []
+    return ["evidence", evidence, "posteriors", posteriors, *whose]

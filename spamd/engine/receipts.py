@@ -10,7 +10,7 @@ from spamd.engine.lessons import Lesson
 from spamd.store.models import ModelStore, Receipt
 from spamd.store.streams import Streams, entry_order
 
-OUT_OF_ORDER = "out of order"
+_OUT_OF_ORDER = "Feedback with a later entry id was applied before this. Send it again, with * as entry id."
 
 
 class Source(NamedTuple):
@@ -31,7 +31,7 @@ class Receipts:
     def already_applied(self, lessons: Sequence[Lesson]) -> list[str]:
         """The outcomes of the leading lessons that need no applying."""
         done = takewhile(lambda lesson: entry_order(lesson.entry) <= self._last, lessons)
-        return [self._outcomes.get(lesson.entry, OUT_OF_ORDER) for lesson in done]
+        return [self._outcomes.get(lesson.entry, _OUT_OF_ORDER) for lesson in done]
 
     def next(self, lessons: Sequence[Lesson], outcomes: Sequence[str]) -> Receipt:
         """The receipt to commit with these lessons. If the commit fails, read the receipts anew."""

@@ -48,7 +48,7 @@ def replace(hold: Hold, settings: ModelSettings, pages: Iterable[Page]) -> int:
 
     def commit(page: Page) -> None:
         features, shares = _read(hold.store, estimator, page)
-        deltas = counting.deltas(features, len(settings.labels), shares)
+        deltas = counting.deltas(estimator, features, shares)
         if counting.size(deltas) > 2 * counting.FIELDS_PER_COMMIT and len(page) > 1:
             parts = counting.size(deltas) // counting.FIELDS_PER_COMMIT + 1
             for start in range(min(parts, len(page))):
@@ -56,7 +56,7 @@ def replace(hold: Hold, settings: ModelSettings, pages: Iterable[Page]) -> int:
             return
         hold.keep()
         added = [Replacement(identity, None, example) for identity, example in page]
-        if not hold.aside.commit(empty, settings.labels, VERSION, added, deltas):
+        if not hold.aside.commit(empty, settings.labels, estimator.salt, added, deltas):
             raise UnavailableError("Something else wrote to the model that was being built. Try again.")
 
     for page in filter(None, pages):
@@ -88,7 +88,7 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
             expected = table.counts[:, number]
             wrong = max(int(np.count_nonzero(expected)) - store.fields(column), 0)
             for stored in hold.counts(column):
-                keys = keys_of([name.decode(errors="replace").replace("\n", " ") for name in stored])
+                keys = keys_of([name.decode(errors="replace").replace("\n", " ") for name in stored], estimator.salt)
                 sums = table.look_up(keys)[:, number].tolist()
                 wrong += sum(not own or b"%d" % own != count for own, count in zip(sums, stored.values(), strict=True))
             if wrong:

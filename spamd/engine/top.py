@@ -38,7 +38,7 @@ def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -
     top = Top({label: [] for label in labels}, len(names), all(complete for _, complete in scans))
     if not names or not all(model.totals.examples):
         return top
-    features = from_names([[name] for name in names])
+    features = from_names([[name] for name in names], model.estimator.salt)
     counts = model.counts(features)
     evidence, _ = model.estimator.likelihood(features, counts, model.totals)
     for number, label in enumerate(labels):

@@ -25,7 +25,7 @@ def warm_up() -> None:
         alphabet.fill(np.arange(*block, dtype=np.uint32))
     estimator, table = estimators.create(ModelSettings()), Table(2)
     features = estimator.features([read(None, _MAIL), read("a " * TEXT_CHARACTERS)])
-    table.insert(keys_of(counting.deltas(features, 2, [(0, 0, 1, 1)])[0][1]))
+    table.insert(keys_of(counting.deltas(estimator, features, [(0, 0, 1, 1)])[0].names, ""))
     table.sweep()
     counts = table.look_up(features.keys)
     counting.add_shares(counts, features.of_message(0), features, [])

@@ -35,7 +35,7 @@ class Adaptive(Estimator):
     weighs = True
 
     def features(self, documents: Sequence[Document]) -> Features:
-        return tokenize(documents)
+        return tokenize(documents, self.salt)
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         labels, alpha = len(self.labels), self.settings.alpha

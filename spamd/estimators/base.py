@@ -45,8 +45,8 @@ class Estimator(ABC):
     weighs = False
     """Whether examples carry a weight beside their plain count."""
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.labels = settings, settings.labels
+    def __init__(self, settings: ModelSettings, salt: str) -> None:
+        self.settings, self.labels, self.salt = settings, settings.labels, salt
         self.spam = self.labels.index(SPAM) if SPAM in self.labels else -1
         self.normal = self.labels.index(NORMAL) if NORMAL in self.labels else 0
         self.cut_off = math.log(settings.threshold / (1 - settings.threshold))

@@ -23,7 +23,7 @@ class _Textbook(Estimator):
 class Presence(_Textbook):
     def features(self, documents: Sequence[Document]) -> Features:
         texts = [well_formed(f"{document.subject} {document.text}") for document in documents]
-        return from_names([list(map(bounded, text.split())) for text in texts])
+        return from_names([list(map(bounded, text.split())) for text in texts], self.salt)
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         examples, alpha = np.array(totals.examples), self.settings.alpha
@@ -38,7 +38,7 @@ class Categorical(_Textbook):
             raise InputError("This model's estimator, categorical, reads columns. Send features.")
 
     def features(self, documents: Sequence[Document]) -> Features:
-        return from_names([column_values(document.features or {}) for document in documents])
+        return from_names([column_values(document.features or {}) for document in documents], self.salt)
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         examples, alpha = np.array(totals.examples), self.settings.alpha

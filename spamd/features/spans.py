@@ -1,12 +1,12 @@
 """Features as spans of one array of code points, and the keys that stand for their names.
 
 A feature's name is its family's prefix and then its span. Its key is a polynomial hash of that
-name. Keys never leave the process and their base is random, so colliding words cannot be prepared in advance.
+name. Each model has a random salt for it, so colliding words cannot be prepared in advance.
 """
 
-import secrets
+import hashlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -23,8 +23,6 @@ START, END, FAMILY, PLACE = range(4)
 """The columns of a span. Its place is its token's number in the body, or -1."""
 
 _LONGEST = 256
-_POWERS = np.array([1, *[secrets.randbits(61) << 3 | 5] * _LONGEST], np.uint64).cumprod()
-_SEED = np.uint64(secrets.randbits(64))
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
@@ -33,11 +31,10 @@ class Families:
     """The kinds of feature that an estimator reads: each one's prefix, and whether it has plain counts."""
 
     def __init__(self, kinds: Sequence[tuple[str, bool]]) -> None:
-        prefixes = [prefix for prefix, _ in kinds]
+        self.prefixes = prefixes = tuple(prefix for prefix, _ in kinds)
         self.plain = np.array([plain for _, plain in kinds])
         self.codes = code_points("".join(prefixes))
         self.bounds = np.cumsum([0, *map(len, prefixes)], dtype=np.int32)
-        self.seeds = _line_sums(prefixes)
 
 
 class Features(NamedTuple):
@@ -62,22 +59,33 @@ def code_points(text: str) -> Codes:
     return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
 
 
-def keys_of(names: Sequence[str]) -> Keys:
-    sums = _line_sums(names)
+def keys_of(names: Sequence[str], salt: str) -> Keys:
+    sums = _line_sums(names, salt)
     return (sums ^ sums >> np.uint64(32)) * _SPREAD
 
 
-def _line_sums(names: Sequence[str]) -> Keys:
-    return _sum_lines(code_points("\n".join([*names, ""])), len(names), _SEED, _POWERS[1])
+def _line_sums(names: Sequence[str], salt: str) -> Keys:
+    seed, powers = _polynomial(salt)
+    return _sum_lines(code_points("\n".join([*names, ""])), len(names), seed, powers[1])
 
 
-def from_names(names: Sequence[Sequence[str]]) -> Features:
+_seeds = lru_cache(maxsize=1024)(_line_sums)
+
+
+@lru_cache(maxsize=1024)
+def _polynomial(salt: str) -> tuple[np.uint64, Keys]:
+    """Its first term, and the powers of its base."""
+    seed, base = np.frombuffer(hashlib.sha256(salt.encode()).digest(), "<u8", 2).tolist()
+    return np.uint64(seed), np.array([1, *[base >> 3 << 3 | 5] * _LONGEST], np.uint64).cumprod()
+
+
+def from_names(names: Sequence[Sequence[str]], salt: str) -> Features:
     """Features without a prefix, from each message's list of names. They are bounded, with no line break."""
     codes = code_points("\n".join([*chain.from_iterable(names), ""]))
     ends = np.flatnonzero(codes == _NEWLINE)
     spans = np.zeros((len(ends), 4), np.int32)
     spans[1:, START], spans[:, END], spans[:, PLACE] = ends[:-1] + 1, ends, -1
-    return distinct(codes, spans, np.cumsum([0, *map(len, names)], dtype=np.int32), _whole_names())
+    return distinct(codes, spans, np.cumsum([0, *map(len, names)], dtype=np.int32), _whole_names(), salt)
 
 
 @cache
@@ -85,9 +93,9 @@ def _whole_names() -> Families:
     return Families([("", True)])
 
 
-def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families) -> Features:
+def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families, salt: str) -> Features:
     """Keep the first span of each name in each message. Takes over ``spans`` and ``offsets``."""
-    keys = _keep_distinct(codes, spans, offsets, families.seeds, _POWERS)
+    keys = _keep_distinct(codes, spans, offsets, _seeds(families.prefixes, salt), _polynomial(salt)[1])
     return Features(offsets, keys, spans[: len(keys)], codes, families)
 
 

@@ -32,14 +32,14 @@ _PREFIX_LENGTH = 4
 _ZERO, _LETTER = ord("0"), ord("a")
 
 
-def tokenize(documents: Sequence[Document]) -> Features:
+def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
     texts = [document.text for document in documents]
     if [each for each in documents if each.subject or each.envelope or each.features]:
         texts += [document.subject for document in documents]
         texts += [document.envelope for document in documents]
         texts += ["\n".join(column_values(each.features)) if each.features else "" for each in documents]
     count = len(documents)
-    return distinct(*_spans(*cut(texts, _ENVELOPE * count, _VALUES * count), count), FAMILIES)
+    return distinct(*_spans(*cut(texts, _ENVELOPE * count, _VALUES * count), count), FAMILIES, salt)
 
 
 @compiled

@@ -1,22 +1,30 @@
-"""Deleting entries from the streams."""
+"""Going through a whole stream, and deleting single entries of it."""
 
-from urllib.parse import quote_from_bytes as quote
+import time
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
+from spamd.errors import BusyError
 from spamd.store import scripts
-from spamd.store.streams import Streams
+from spamd.store.link import as_dict
+from spamd.store.streams import Fields, Streams
+
+_PATIENCE_SECONDS = 60
 
 
-def erase(streams: Streams, model: str, recipient: bytes) -> int:
-    """Delete the retained entries that name a recipient. Gives their number."""
-    keys, deleted = streams.keys, 0
-    for stream in (keys.messages, keys.feedback, keys.scored, keys.rejects):
-        prefix, name = (
-            "original." * (stream == keys.rejects),
-            quote(recipient) if stream == keys.scored else recipient,
-        )
-        after = b"0-0"
-        while after:
-            is_input = int(stream in (keys.messages, keys.feedback))
-            after, count = streams.link.call(*scripts.ERASE([stream], after, prefix, model, name, is_input))
-            deleted += count
-    return deleted
+def entries(streams: Streams, stream: str) -> Iterator[tuple[bytes, Fields]]:
+    after = b"0-0"
+    while page := streams.link.call(*scripts.PAGE([stream], after)):
+        yield from ((entry, as_dict(flat)) for entry, flat in page)
+        after = page[-1][0]
+
+
+def delete(streams: Streams, stream: str, entry: bytes, substitute: Mapping[bytes, bytes], into: str) -> int:
+    """The substitute is added only for a consumer group that had not finished the entry."""
+    keys = [stream, into, streams.keys.lease] if stream == streams.keys.feedback else [stream, into]
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (deleted := streams.link.call(*scripts.ERASE(keys, entry, *chain(*substitute.items())))) is None:
+        if time.monotonic() > deadline:
+            raise BusyError("A worker is still learning feedback that is to be erased. Try again.")
+        time.sleep(0.01)
+    return int(deleted)

@@ -5,12 +5,27 @@ from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from spamd import limits
 from spamd.features.document import Document
 
 VERSION_BYTES = 8
 _WORTH_COMPRESSING = 256
 _MSGPACK_ARRAY = range(0x90, 0xA0)  # zlib's first byte is never one of these
+
+
+class Earlier(Struct, gc=False, array_like=True):
+    """What an example was before it was replaced. Format 1 has only the label and the time."""
+
+    label: str
+    time: int
+    weight: int | None = None
+    content: str = ""
+    """Empty, with the fields below, if the body is the one that the example has now."""
+    packed: bytes = b""
+    current_at: int = 0
+    owner: bytes = b""
 
 
 class Example(Struct, gc=False, array_like=True):
@@ -23,12 +38,33 @@ class Example(Struct, gc=False, array_like=True):
     packed: bytes
     current_at: int
     """Its body is newer than any message with its id that was added up to this time, in milliseconds."""
-    earlier: Sequence[tuple[str, int]] = ()
-    """The labels it had before, with their times, the latest last."""
+    earlier: Sequence[Earlier] = ()
+    """The latest last."""
+    owner: bytes = b""
+    """The recipient of the retained message that gave the body."""
 
     @property
     def document(self) -> Document:
         return unpack(self.packed)
+
+    def after(self, old: "Example") -> "Example":
+        """This example as the successor of another."""
+        earlier = [*old.earlier, Earlier(old.label, old.time, old.weight)]
+        if old.content != self.content:
+            body = old.content, old.packed, old.current_at, old.owner
+            earlier = [each if each.content else Earlier(each.label, each.time, each.weight, *body) for each in earlier]
+        while len(earlier) > 2 and len(_encode(earlier)) > limits.EARLIER_BYTES:
+            # An undo is least likely to ask for what stood the shortest time.
+            del earlier[min(range(1, len(earlier) - 1), key=lambda n: earlier[n + 1].time - earlier[n].time)]
+        return replace(self, earlier=earlier)
+
+    def as_it_was(self, place: int) -> "Example":
+        """One of ``earlier``, whole."""
+        then, older = self.earlier[place], self.earlier[:place]
+        body = then if then.content else self
+        return Example(
+            then.label, then.weight or 0, then.time, body.content, body.packed, body.current_at, older, body.owner
+        )
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -17,12 +17,28 @@ from spamd.store.keys import ModelKeys, column_names
 from spamd.store.link import Link, as_dict
 from spamd.store.scripts import Argument, Command
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is read as it is, but for its log, which the first commit drops."""
 
-Deltas = list[tuple[int, list[str], list[int]]]
-"""For each column that changes: its number, and names with what is added to each."""
 
-_decode_deltas = msgspec.msgpack.Decoder(Deltas).decode
+class Logged(msgspec.Struct, array_like=True):
+    """A change to one column, as the log has it. Features go by their keys, so that it spells no text."""
+
+    column: int
+    keys: bytes
+    amounts: bytes
+    of: list[str]
+    """For an estimator that counts values: the name that each is a value of."""
+
+
+class Delta(NamedTuple):
+    column: int
+    names: list[str]
+    amounts: list[int]
+    logged: Logged
+
+
+_decode_logged = msgspec.msgpack.Decoder(list[Logged]).decode
 _FETCH_SLICE = 5000
 
 
@@ -36,12 +52,13 @@ class State:
 
     def __init__(self, name: str, flat: Sequence[bytes]) -> None:
         self._fields = fields = {key.decode(): value.decode() for key, value in as_dict(flat).items()}
-        if fields.get("format", str(FORMAT)) != str(FORMAT):
+        if fields.get("format", "1") not in ("1", str(FORMAT)):
             raise ModelError(
                 f"The model {name!r} is stored in format {fields['format']}, and this spamd reads format {FORMAT}. "
                 "It was left untouched. Upgrade spamd."
             )
         self.head: str = fields.get("head", "")
+        self.salt: str = fields.get("salt", "")
         self.tokenizer: str | None = fields.get("tokenizer")
         self.locked_until = int(fields.get("locked_until", 0))
         self.stored_settings: str = fields.get("settings", "")
@@ -73,7 +90,7 @@ class Progress(NamedTuple):
     state: State
     position: str | None
     """None if the log does not lead on from where the reader was."""
-    changes: list[Deltas]
+    changes: list[Logged]
     page: Page | None
 
 
@@ -97,6 +114,8 @@ class Replacement(msgspec.Struct, gc=False):
     new: Example | None
     document: Document | None = None
     """The new example's, if it is at hand."""
+    is_weighed: bool = False
+    """Whether the new example comes back with the weight that it once had."""
 
 
 class Receipt(msgspec.Struct):
@@ -134,7 +153,8 @@ class ModelStore:
         if scanned:
             counts = msgspec.json.decode(b"[%s]" % scanned[2], type=list[int])
             page = Page(int(scanned[0]), scanned[1].decode().split("\n") if counts else [], counts)
-        return Progress(state, None if reached is None else reached.decode(), list(map(_decode_deltas, changes)), page)
+        logged = [each for entry in changes for each in _decode_logged(entry)] if state.salt else []
+        return Progress(state, None if reached is None else reached.decode(), logged, page)
 
     def fetch(self, columns: Sequence[str], names: Sequence[str]) -> list[list[int]]:
         """For each column, the counts of these names."""
@@ -178,6 +198,10 @@ class ModelStore:
         """The ids of all but the newest examples."""
         return list(self.link.call("ZRANGE", self.keys.order(label), 0, -newest - 1))
 
+    def drop_log(self) -> None:
+        """A copy that is behind loads again."""
+        self.link.call("UNLINK", self.keys.log)
+
     def fields(self, column: str) -> int:
         return int(self.link.call("HLEN", self.keys.column(column)))
 
@@ -189,9 +213,9 @@ class ModelStore:
         self,
         seen: State,
         labels: Sequence[str],
-        tokenizer: str,
+        salt: str,
         replacements: Sequence[Replacement],
-        deltas: Deltas,
+        deltas: Sequence[Delta],
         receipt: Receipt | None = None,
     ) -> tuple[str, State] | None:
         """The head before and the state after. None if anything that was read for this has changed since."""
@@ -212,16 +236,20 @@ class ModelStore:
         totals = {f"examples:{label}": change for label, change in gained.items() if change}
         given: dict[str, Any] = {
             "format": str(FORMAT),
-            "tokenizer": tokenizer,
+            "tokenizer": VERSION,
+            "salt": "" if self.recipient else salt,
             "settings": seen.stored_settings,
             "stamp": stamp(),
-            "logged": self._logged,
-            "totals": totals | {columns[number]: sum(changes) for number, _, changes in deltas},
+            "totals": totals | {columns[each.column]: sum(each.amounts) for each in deltas},
         } | ({"receipt": receipt} if receipt else {})
         keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
         keys += [*map(self.keys.order, labels), *map(self.keys.column, columns)]
-        script = scripts.COMMIT if any(each.new for each in replacements) else scripts.COMMIT_FREEING
-        answer = self.link.call(*script(keys, msgspec.json.encode(given), msgspec.msgpack.encode(deltas), *rows))
+        # A backlog may be what filled Redis, and only learning it lets it be trimmed.
+        may_overfill = receipt or all(each.is_weighed or not each.new for each in replacements)
+        script = scripts.COMMIT_FREEING if may_overfill else scripts.COMMIT
+        changes = msgspec.msgpack.encode([each[:3] for each in deltas])
+        logged = msgspec.msgpack.encode([each.logged for each in deltas]) if self._logged else b""
+        answer = self.link.call(*script(keys, msgspec.json.encode(given), changes, logged, *rows))
         if answer == b"locked":
             raise LockedError(self.name)
         return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))

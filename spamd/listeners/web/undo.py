@@ -5,24 +5,20 @@ import hmac
 
 import msgspec
 
-from spamd.engine.lessons import Body, Lesson
+from spamd.engine.lessons import Lesson, Undo
 from spamd.errors import InputError
 
-_Undo = tuple[str, bytes, bytes, str | None, Body | None]
+_Ticket = tuple[str, bytes, bytes, Undo]
 _SIGNATURE_BYTES = 32
 
 
+def _signature(secret: str, packed: bytes) -> bytes:
+    return hmac.digest(secret.encode(), b"undo" + packed, "sha256")
+
+
 def ticket(secret: str, model: str, lesson: Lesson) -> str:
-    old = lesson.replaced
-    undo: _Undo = (
-        model,
-        lesson.id,
-        lesson.recipient,
-        old.label if old else None,
-        Body(old.content, old.packed) if old else None,
-    )
-    packed = msgspec.msgpack.encode(undo)
-    return base64.b64encode(hmac.digest(secret.encode(), packed, "sha256") + packed).decode()
+    packed = msgspec.msgpack.encode((model, lesson.id, lesson.recipient, lesson.did))
+    return base64.b64encode(_signature(secret, packed) + packed).decode()
 
 
 def redeem(secret: str, given: str) -> tuple[str, Lesson]:
@@ -32,7 +28,7 @@ def redeem(secret: str, given: str) -> tuple[str, Lesson]:
     except ValueError:
         signed = b""
     signature, packed = signed[:_SIGNATURE_BYTES], signed[_SIGNATURE_BYTES:]
-    if not hmac.compare_digest(signature, hmac.digest(secret.encode(), packed, "sha256")):
+    if not hmac.compare_digest(signature, _signature(secret, packed)):
         raise InputError("undo is not a ticket that was given under this token.")
-    model, identity, recipient, label, body = msgspec.msgpack.decode(packed, type=_Undo)
-    return model, Lesson(identity, label, body, recipient)
+    model, identity, recipient, undo = msgspec.msgpack.decode(packed, type=_Ticket)
+    return model, Lesson(identity, None, None, recipient, undoes=undo)

@@ -1,8 +1,8 @@
 -- Replace examples and change the counts by the difference, all or nothing.
 -- KEYS  meta, log, examples, applied, then for K labels: K orders, K plain counts, K surprises
--- ARGV  JSON {format, tokenizer, settings, stamp, logged, totals: {field: change},
+-- ARGV  JSON {format, tokenizer, salt, settings, stamp, totals: {field: change},
 --             receipt: {stream, previous, entry, outcomes} or absent},
---       msgpack [[column number, names, changes]...],
+--       msgpack [[column number, names, changes]...], the log's entry or '',
 --       then for each example: id, old version, old label number, record, label number, time
 -- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
 -- read has changed since.
@@ -14,8 +14,8 @@ local receipt = given.receipt
 local LOG_BYTES, LOG_BYTES_PER_FIELD = 2 ^ 21, 4
 
 if meta.locked_until and tonumber(meta.locked_until) > tonumber(redis.call('TIME')[1]) then return 'locked' end
-if (meta.settings or '') ~= given.settings or (meta.format or given.format) ~= given.format
-    or (meta.tokenizer or given.tokenizer) ~= given.tokenizer then
+if (meta.settings or '') ~= given.settings or tonumber(meta.format or 0) > tonumber(given.format)
+    or (meta.tokenizer or given.tokenizer) ~= given.tokenizer or (meta.salt or given.salt) ~= given.salt then
   return 'stale'
 end
 if receipt and (redis.call('HGET', applied, receipt.stream) or '') ~= receipt.previous then return 'stale' end
@@ -23,11 +23,11 @@ expect_type(log, 'stream')
 for i = 5, #KEYS do expect_type(KEYS[i], i <= 4 + labels and 'zset' or 'hash') end
 
 local ids = {}
-for i = 3, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
+for i = 4, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
 local dropped, stored, unlisted, listed = {}, {}, {}, {}
 for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
 for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
-  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 3, 6 * n + 2)
+  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 2, 6 * n + 3)
   if (old and string.sub(old, 1, 8) or '') ~= version then return 'stale' end
   if old and old_label ~= label then table.insert(unlisted[old_label], id) end
   if record == '' then
@@ -72,17 +72,19 @@ if #ids == 0 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 
 local head = next_head(meta.head, given.stamp)
 redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head)
-if given.logged then
+if given.salt ~= '' and not meta.salt then redis.call('HSET', meta_key, 'salt', given.salt) end
+if ARGV[3] ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
   local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES
   for i = 5 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
-  if not meta.head then redis.call('UNLINK', log) end
+  if not meta.salt then redis.call('UNLINK', log) end
+  if redis.call('EXISTS', log) == 0 then bytes = 0 end
   while bytes > most do
     local oldest = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
     bytes = oldest and bytes - #oldest[2][4] - 50 or 0
     if oldest then redis.call('XDEL', log, oldest[1]) end
   end
-  redis.call('XADD', log, head, 'after', meta.head or '', 'changes', ARGV[2])
-  redis.call('HSET', meta_key, 'log_bytes', bytes + #ARGV[2] + 50)
+  redis.call('XADD', log, head, 'after', meta.head or '', 'changes', ARGV[3])
+  redis.call('HSET', meta_key, 'log_bytes', bytes + #ARGV[3] + 50)
 end
 return {meta.head or '', redis.call('HGETALL', meta_key)}

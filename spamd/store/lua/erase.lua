@@ -1,22 +1,20 @@
--- Delete a page's worth of the entries that name a recipient. Unfinished input stays, to get its answer.
--- KEYS  stream
--- ARGV  the entry to start after, the start of the fields' names, model or '' for any, recipient, is it an input stream (0/1)
--- Gives the entry to go on after, or nil at the end; and how many were deleted.
+-- Delete one entry. If a consumer group has not finished it, a substitute is added: to the same
+-- stream, or else to a reply stream.
+-- KEYS  stream, the substitute's stream [, the stream's lease]
+-- ARGV  entry, the substitute's fields, if there is one
+-- Gives whether it was there, or nil while a worker may be learning it.
 
-local stream, after, prefix, deleted, last = KEYS[1], ARGV[1], ARGV[2], 0, '+'
-if redis.call('EXISTS', stream) == 0 then return {false, 0} end
-if ARGV[5] == '1' then
-  last = '0-1'
-  for _, flat in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
-    if as_table(flat).name == GROUP then last = as_table(flat)['last-delivered-id'] end
-  end
+local stream, entry, unfinished = KEYS[1], ARGV[1], false
+if redis.call('EXISTS', stream) == 0 then return 0 end
+if KEYS[3] and redis.call('EXISTS', KEYS[3]) == 1 and redis.pcall('XPENDING', stream, GROUP, entry, entry, 1)[1] then
+  return nil
 end
-local more = walk(range_of(stream, last), after, {entries = 5000, bytes = 2 ^ 23}, function(entry)
-  local fields = as_table(entry[2])
-  after = entry[1]
-  if fields[prefix .. 'recipient'] == ARGV[4] and (ARGV[3] == '' or model_of({model = fields[prefix .. 'model']}) == ARGV[3])
-      and (ARGV[5] == '0' or #redis.call('XPENDING', stream, GROUP, after, after, 1) == 0) then
-    deleted = deleted + redis.call('XDEL', stream, after)
-  end
-end)
-return {more and after, deleted}
+for _, flat in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
+  local group = as_table(flat)
+  unfinished = redis.call('XACK', stream, group.name, entry) == 1 or is_before(group['last-delivered-id'], entry) or unfinished
+end
+local deleted = redis.call('XDEL', stream, entry)
+if deleted == 1 and unfinished and ARGV[2] then
+  if KEYS[2] == stream then redis.call('XADD', stream, '*', unpack(ARGV, 2)) else reply(KEYS[2], unpack(ARGV, 2)) end
+end
+return deleted
