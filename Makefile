@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-servers test-versions test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -21,6 +21,11 @@ test-versions: .tools/oldest/installed .tools/newest/installed redis test-progra
 		$$tools/python -c 'from spamd.engine.warm_up import warm_up; warm_up()' && \
 		PATH="$$tools:$$PATH" $$tools/pytest -n 2 $(TESTS) || failed=1; \
 	done; exit $$failed
+
+test-service: .venv/installed-dev
+	@scripts/need debootstrap debootstrap
+	@scripts/need systemd-nspawn systemd-container
+	$(BIN)/pytest tests/debian_service.py
 
 test-mail-servers: .venv/installed-dev redis test-programs
 	@scripts/need swaks swaks

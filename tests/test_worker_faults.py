@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from spamd import Message
 from tests.proxy import Proxy, Trap
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, SPAMD, VERDICTS, wait_for
 
@@ -93,3 +94,64 @@ def test_reclaimed_entries_do_not_wait_for_the_end_of_a_backlog(server, start):
 
     wait_for(is_answered_under_load, 10)
     assert daemon.logged("took over")
+
+
+PASSING_FAULT = """
+import os
+from spamd.cli import main
+from spamd.estimators.adaptive import Adaptive
+
+def features(self, documents, features=Adaptive.features):
+    if any("hello" in each.text for each in documents) and os.path.exists(%r):
+        %s
+    return features(self, documents)
+
+Adaptive.features = features
+main()
+"""
+
+
+@pytest.mark.parametrize("stream", [MESSAGES, FEEDBACK])
+@pytest.mark.parametrize("fault", ["MemoryError", "ZeroDivisionError"])
+def test_a_passing_fault_rejects_nothing(server, start, tmp_path, stream, fault):
+    (flag := tmp_path / "faulty").touch()
+    action = f"raise {fault}" if fault == "MemoryError" else f"os.unlink({str(flag)!r}); raise {fault}"
+    daemon = start("reclaim_seconds = 0.5", command=[sys.executable, "-c", PASSING_FAULT % (str(flag), action)])
+    server.add(stream, id="alone", text="hello", label="spam")
+    wait_for(lambda: not flag.exists() or daemon.logged("waiting") or server.client.exists(REJECTS))
+    flag.unlink(missing_ok=True)
+    server.drain()
+    assert not server.entries(REJECTS)
+    assert (server.client.xlen(VERDICTS) if stream == MESSAGES else server.counts()["counts:spam"]["hello"]) == 1
+
+
+def test_feedback_for_a_locked_model_waits_alone_and_in_order(server, start):
+    start("[models.second]")
+    server.client.hset("spamd:model:{default}:meta", "locked_until", 2**40)
+    server.add(FEEDBACK, id="a", text="hello", label="spam")
+    server.add(FEEDBACK, id="a", label="normal")
+    assert server.ask(FEEDBACK, text="hello", label="spam", model="second")["outcome"] == "learned"
+    assert server.counts() == {}
+    server.client.hdel("spamd:model:{default}:meta", "locked_until")
+    server.drain()
+    assert (server.counts()["counts:normal"]["hello"], "counts:spam" in server.counts()) == (1, False)
+
+
+def test_an_export_is_whole_and_learning_goes_on_while_its_reader_pauses(server, taught, cli):
+    taught.learn_many((Message(f"word{n} " * 50, id=str(n)), ("spam", "normal")[n % 2]) for n in range(600))
+    with subprocess.Popen([*SPAMD, "export", "-", "--redis", server.url], stdout=subprocess.PIPE) as export:
+        first = export.stdout.readline()
+        assert not server.client.hexists("spamd:model:{default}:meta", "locked_until")
+        cli("import", "-", "--yes", input=first + export.stdout.read())
+
+
+def test_a_model_that_comes_back_older_is_reported(server, taught, start, cli):
+    older = {key: server.client.dump(key) for key in server.client.keys("spamd:model:*")}
+    daemon = start()
+    server.ask(FEEDBACK, text="a later label", label="spam")
+    with server.client.pipeline() as together:
+        for key, value in older.items():
+            together.restore(key, 0, value, replace=True)
+        together.execute()
+    assert wait_for(lambda: daemon.logged("Redis has an older model"))[0]["level"] == "error"
+    wait_for(lambda: "older copy of the model default" in cli("status").output)

@@ -45,7 +45,7 @@ class Eraser:
             check_tokenizer(model, self._database.model(model).state())
         for store, _ in parts_of(self._database, models, None) if self._id else ():
             if (stored := store.examples([self._id])[0][0]) is not None:
-                self._contents |= {each.content.encode() for each in (stored.example, *stored.example.earlier)} - {b""}
+                self._contents |= {each.content.encode() for each in stored.example.versions} - {b""}
         for streams in self._database.layout.all:
             self._erase_entries(streams)
         for model in models:
@@ -105,7 +105,7 @@ class Eraser:
         """The shared examples that were made of the recipient's messages."""
         store = self._database.model(model)
         for identity, example in newest_first(store, Selection(store.state().settings.labels)):
-            for each in (example, *example.earlier):
+            for each in example.versions:
                 if each.owner == self._recipient or (identity in self._ids and each.content.encode() in self._contents):
                     yield identity
 

@@ -87,12 +87,20 @@ def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def server_of(settings: "Settings") -> str:
-    from spamd.store.private import PrivateRedis, state_folder
+    from spamd.store.private import own_server
     from spamd.store.topology import without_secrets
 
     if settings.redis_url:
         return without_secrets(settings.redis_url)
-    return f"the private Redis ({PrivateRedis(state_folder()).cli_line})"
+    return f"the private Redis ({own_server().cli_line})"
+
+
+def rewrite_private_files(settings: "Settings") -> None:
+    """An append-only file keeps what was forgotten."""
+    from spamd.store.private import private_server
+
+    if private := private_server(settings):
+        private.rewrite_files()
 
 
 def known_models(database: "Database", names: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ from spamd.cli.common import (
     print_json,
     printable,
     recipient_option,
+    rewrite_private_files,
     server_of,
     verdict_line,
     with_settings,
@@ -135,7 +136,9 @@ def forget(settings: "Settings", model: str, yes: bool, as_json: bool, **body: A
     if (label, since, until) != (None, None, None):
         raise click.UsageError("Give either one message, or --since with any of --until and --label.")
     message = _message(**body)
-    _report(_filter(settings, model).forget(message), settings, model, as_json)
+    if (outcome := _filter(settings, model).forget(message)) == "forgotten":
+        rewrite_private_files(settings)
+    _report(outcome, settings, model, as_json)
 
 
 def _filter(settings: "Settings", model: str) -> "Filter":

@@ -19,6 +19,7 @@ from spamd.cli.common import (
     known_models,
     model_option,
     print_json,
+    rewrite_private_files,
     server_of,
     with_settings,
     yes_option,
@@ -137,6 +138,7 @@ def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
     recount.reset(store)
     for recipient in list(database.recipients(model)):
         erase_layer(database, model, recipient)
+    rewrite_private_files(settings)
     _report("deleted", counts, settings, as_json)
 
 

@@ -14,6 +14,7 @@ from spamd.cli.common import (
     print_json,
     printable,
     recipient_option,
+    rewrite_private_files,
     server_of,
     with_settings,
     yes_option,
@@ -92,7 +93,8 @@ def forget_since(
     selection = _selection(database.model(model), label, since, until)
     if ids := [identity for identity, _ in newest_first(learner.model.store, selection)]:
         confirm(f"Take back {len(ids):,} labels given since {local_time(since / 1e6)}?", yes)
-    done = undo(learner, ids, selection)
+    if done := undo(learner, ids, selection):
+        rewrite_private_files(settings)
     if as_json:
         print_json({"forgotten": done["forgotten"], "restored": done["restored"], "redis": server_of(settings)})
     else:

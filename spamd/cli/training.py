@@ -101,11 +101,11 @@ def evaluate(
     from spamd.cli.lessons import lessons_in, settings_by_model
     from spamd.engine.model import unknown_model
     from spamd.store.database import Database
-    from spamd.store.private import state_folder
+    from spamd.store.private import own_server
 
     if plot and not importlib.util.find_spec("matplotlib"):
         raise click.UsageError("--plot needs matplotlib. Install spamd's extra `plot`, or:  pip install matplotlib")
-    has_server = settings.redis_url or (settings.private_redis and state_folder().exists())
+    has_server = settings.redis_url or (settings.private_redis and own_server().folder.exists())
     models = settings_by_model(settings, Database(settings) if has_server else None)
     if model is not None and model not in models:
         raise unknown_model(model)

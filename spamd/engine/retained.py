@@ -4,9 +4,8 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from urllib.parse import unquote_to_bytes
 
-from spamd.engine.fields import retained_body
+from spamd.engine.fields import owner_of, retained_body
 from spamd.engine.lessons import Body, Lesson
 from spamd.errors import InputError
 from spamd.store.examples import Example
@@ -75,6 +74,5 @@ def newer_body(lesson: Lesson, old: Example | None, now: int) -> tuple[Body | No
 
 def _may_see(lesson: Lesson, found: Retained) -> bool:
     """One person's message must not get into another's layer. Whoever names it by its content has it already."""
-    owner = found.fields.get(b"recipient", b"")
-    owner = unquote_to_bytes(owner) if found.by_listener else owner
+    owner = owner_of(found)
     return not owner or lesson.recipient in (b"", owner) or lesson.id == retained_body(found).content.encode()

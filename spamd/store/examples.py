@@ -47,6 +47,10 @@ class Example(Struct, gc=False, array_like=True):
     def document(self) -> Document:
         return unpack(self.packed)
 
+    @property
+    def versions(self) -> Sequence["Example | Earlier"]:
+        return [*self.earlier, self]
+
     def after(self, old: "Example") -> "Example":
         """This example as the successor of another."""
         earlier = [*old.earlier, Earlier(old.label, old.time, old.weight)]
