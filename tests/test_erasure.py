@@ -20,7 +20,7 @@ def readable(client):
         b"string": client.get,
         b"none": str,
     }
-    return repr([(key, read[client.type(key)](key)) for key in client.keys()])
+    return repr([(key, read[client.type(key)](key)) for key in client.scan_iter()])
 
 
 def files():

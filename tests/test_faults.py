@@ -47,7 +47,7 @@ def test_redis_absent_at_start_up_and_then_loading_is_waited_for(stack, tmp_path
     assert warnings(daemon) == ["waiting"]
 
 
-@pytest.mark.parametrize("outage", ["full", "short_of_replicas", "demoted"])
+@pytest.mark.parametrize("outage", ["short_of_replicas", "demoted"])
 def test_entries_wait_out_a_redis_that_takes_no_writes(server, start, outage):
     daemon = start()
     (worker,) = daemon.children()

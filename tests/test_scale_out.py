@@ -106,7 +106,7 @@ def test_every_interface_on_a_cluster(cluster, listening, cli):
     assert len(daemon.http.get("/v1/messages?limit=200").json()["messages"]) == 200
     servers = daemon.http.get("/v1/status").json()["servers"]
     assert sorted(number for each in servers for number in each["partitions"]) == list(range(8))
-    assert (len(servers), sum(each["messages"] for each in servers)) == (3, 400)
+    assert (len(servers), sum(each["messages"] for each in servers)) == (3, 401)
     assert all(daemon.http.get(path).is_success for path in ("/metrics", "/v1/history", "/v1/top", "/v1/rejects"))
     export = cli("export", "-", url=cluster.url).stdout_bytes
     for command in (

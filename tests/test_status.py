@@ -82,7 +82,7 @@ def test_an_older_model_is_named_for_a_day(server, cli, hours, is_named):
 def test_the_manuals_bytes_a_feature(labels):
     formula = re.search(r"(\d+) \+ (\d+)K to (\d+) \+ (\d+)K bytes", (ROOT / "docs/operations.md").read_text())
     least, least_a_label, most, most_a_label = map(int, formula.groups())
-    pages = np.split(keys_of([f"word{n}" for n in range(70_000)]), 700)
+    pages = np.split(keys_of([f"word{n}" for n in range(70_000)], ""), 700)
     Table(labels).insert(np.concatenate(pages[:2]))  # compiles
     tracemalloc.start()
     try:

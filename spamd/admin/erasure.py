@@ -67,7 +67,7 @@ class Eraser:
                 if stream == keys.rejects:
                     is_feedback = fields.get(b"stream") == keys.feedback.encode()
                     fields = {key[9:]: value for key, value in fields.items() if key.startswith(b"original.")}
-                if self._is_meant(name, Retained(0, fields, stream == keys.scored), is_feedback):
+                if self._is_meant(name, Retained(entry, fields, stream == keys.scored), is_feedback):
                     reply, answer = stream, Fields()
                     if stream in (keys.messages, keys.feedback) and b"reply" in fields:
                         replies.add(reply := keys.reply(fields[b"reply"].decode(errors="replace")))

@@ -129,7 +129,7 @@ class Streams:
         unread = 0
         for _ in range(_COUNTED_PAGES):
             after, entries, _, more, *_ = self.link.call(*scripts.WEIGH([stream], after, 5000, 2**23))
-            unread += entries
+            unread += int(entries)
             if not more:
                 return unread
         return max(unread, lag)
@@ -145,7 +145,8 @@ class Streams:
             for row, each in extras.items()
             if via or each.reply or each.fields
         }
-        arguments = (model, via, msgspec.json.encode(more), *chain.from_iterable(zip(*columns, strict=True)))
+        arguments: list[Argument] = [model, via, msgspec.json.encode(more)]
+        arguments += chain.from_iterable(zip(*columns, strict=True))
         try:
             entries, (seconds, micro) = self.link.call(*scripts.PUBLISH(keys, *arguments))
         except UnavailableError as error:
