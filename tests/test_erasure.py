@@ -61,3 +61,27 @@ def test_a_forgotten_text_is_in_no_key_and_no_file(cli):
     cli("forget", SECRET, url=None)
     with redis.Redis(unix_socket_path=str(PrivateRedis(state_folder()).socket), protocol=2) as client:
         assert ("quuxitis" in readable(client), b"quuxitis" in files(), b"lunch" in files()) == (False, False, True)
+
+
+def test_shared_feedback_on_a_recipients_message_is_erased_and_lands_on_no_other(server, start, cli):
+    server.add(MESSAGES, id="m1", text="innocent", recipient="bob")
+    server.add(MESSAGES, id="m1", text=SECRET, recipient="ann")
+    for feedback in ({"id": "m1"}, {"id": "m1", "text": SECRET}, {"text": SECRET}):
+        server.add(FEEDBACK, label="spam", **feedback)
+    server.add(FEEDBACK, label="normal", text="unrelated")
+    cli("erase", "ann", "--yes")
+    start()
+    server.drain()
+    assert ("quuxitis" in readable(server.client), "counts:spam" in server.counts()) == (False, False)
+    assert server.counts()["counts:normal"]["unrelated"] == 1
+
+
+def test_an_id_that_passed_to_another_recipient_keeps_only_their_example(server, listening, cli):
+    http = listening().http
+    for text, recipient in ((SECRET, "ann"), ("bobsville", "bob")):
+        http.post("/v1/classify", json={"id": "k", "text": text, "recipient": recipient})
+        ticket = http.post("/v1/feedback", json={"id": "k", "label": "spam", "undoable": True}).json()["undo"]
+    server.ask(MESSAGES, features='{"quuxitis": [1]}', recipient="ann")
+    cli("erase", "ann", "--yes")
+    assert "erased" in http.post("/v1/feedback", json={"undo": ticket}).json()["error"]
+    assert ("quuxitis" in readable(server.client), server.counts()["counts:spam"]["bobsville"]) == (False, 1)

@@ -1,10 +1,11 @@
 """Erasing one recipient's messages, or one id's, from all that can be read back."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.admin.examples import Selection, newest_first
 from spamd.admin.parts import erase_layer, parts_of
@@ -15,6 +16,7 @@ from spamd.errors import InputError
 from spamd.settings import DEFAULT_MODEL
 from spamd.store import erasure
 from spamd.store.database import Database
+from spamd.store.examples import Earlier, Example
 from spamd.store.models import ModelStore
 from spamd.store.streams import Fields, Retained, Streams
 
@@ -36,32 +38,39 @@ class Eraser:
         self._engine, self._erased = Engine(database, copy=False), Erased()
         self._contents = {identity} if identity.startswith(b"#") else set()
         """Of the erased bodies. Without an id, a message or an example goes by its content."""
-        self._ids = set[bytes]()
+        self._ids, self._newest = set[bytes](), set[bytes]()
+        """Of the erased messages; and those of them that no other message has taken since."""
 
     def erase(self) -> Erased:
         """The entries go first, since waiting feedback would bring an example back."""
-        models = self._models or self._database.model_names()
+        database = self._database
+        models = self._models or database.model_names()
         for model in models:
-            check_tokenizer(model, self._database.model(model).state())
-        for store, _ in parts_of(self._database, models, None) if self._id else ():
+            check_tokenizer(model, database.model(model).state())
+        for store, _ in parts_of(database, models, None) if self._id else ():
             if (stored := store.examples([self._id])[0][0]) is not None:
                 self._contents |= {each.content.encode() for each in stored.example.versions} - {b""}
-        for streams in self._database.layout.all:
-            self._erase_entries(streams)
+        database.note_erasure()
+        for streams in database.layout.all:
+            self._erase_entries(streams, streams.keys.messages, streams.keys.scored)
+        for streams in database.layout.all:
+            self._erase_entries(streams, streams.keys.feedback, streams.keys.rejects)
         for model in models:
             if self._recipient:
-                self._erased.examples += erase_layer(self._database, model, self._recipient)
-                self._forget(self._database.model(model), list(self._learnt_for_all(model)))
-            for store, _ in parts_of(self._database, [model], None) if self._id else ():
-                self._forget(store, [self._id, *self._contents])
-            self._database.model(model).drop_log()
-        if self._database.private:
-            self._database.private.rewrite_files()
+                self._erased.examples += erase_layer(database, model, self._recipient)
+                self._erase_shared(database.model(model))
+            for store, _ in parts_of(database, [model], None) if self._id else ():
+                learner = self._engine.learner(store.name, store.recipient)
+                self._erased.examples += len(learner.revise([self._id, *self._contents], lambda *_: (None, True)))
+            database.model(model).drop_log()
+        database.note_erasure()
+        if database.private:
+            database.private.rewrite_files()
         return self._erased
 
-    def _erase_entries(self, streams: Streams) -> None:
-        keys, judged, replies = streams.keys, set[tuple[bool, bytes]](), set[str]()
-        for stream in (keys.messages, keys.scored, keys.feedback, keys.rejects):
+    def _erase_entries(self, streams: Streams, *sources: str) -> None:
+        keys, erased, replies = streams.keys, set[tuple[bool, bytes]](), set[str]()
+        for stream in sources:
             for entry, fields in erasure.entries(streams, stream):
                 name, is_feedback = fields.get(b"id") or entry, stream == keys.feedback
                 if stream == keys.rejects:
@@ -73,21 +82,24 @@ class Eraser:
                         replies.add(reply := keys.reply(fields[b"reply"].decode(errors="replace")))
                         answer = {b"id": name, b"entry": entry, b"error": _ERASED}
                     self._erased.entries += erasure.delete(streams, stream, entry, answer, reply)
-                    if stream in (keys.messages, keys.scored):
-                        judged.add((stream == keys.scored, entry))
-        for stream in (keys.verdicts, *replies):
+                    erased.add((stream == keys.scored, entry))
+        for stream in [keys.verdicts, *replies] if keys.messages in sources else replies:
             for entry, fields in erasure.entries(streams, stream):
                 named = fields.get(b"id") == self._id if self._id else fields.get(b"recipient") == self._quoted
-                of_erased = (b"via" in fields, fields.get(b"entry")) in judged
+                of_erased = (b"via" in fields, fields.get(b"entry")) in erased
                 if b"evidence" in fields and self._is_in_models(fields) and (named or of_erased):
                     bare = {key: value for key, value in fields.items() if key not in _FROM_THE_TEXT}
                     self._erased.entries += erasure.delete(streams, stream, entry, bare, stream)
+                elif of_erased and fields.get(b"error", _ERASED) != _ERASED:  # it may quote a feature's name
+                    erasure.delete(streams, stream, entry, fields | {b"error": _ERASED}, stream)
 
     def _is_meant(self, name: bytes, found: Retained, is_feedback: bool) -> bool:
-        """Also notes its content."""
+        """Also notes its id and content."""
         if not self._is_in_models(found.fields):
             return False
-        if self._recipient:
+        if self._recipient and is_feedback and not owner_of(found):
+            is_meant = content in self._contents if (content := _content(found)) else name in self._newest
+        elif self._recipient:
             is_meant = owner_of(found) == self._recipient
         elif found.fields.get(b"id") or not (is_feedback or self._id.startswith(b"#")):
             is_meant = name == self._id or name in self._contents
@@ -96,23 +108,30 @@ class Eraser:
         if is_meant and (content := _content(found)):
             self._ids.add(name)
             self._contents.add(content)
+        if not is_feedback:
+            (self._newest.add if is_meant else self._newest.discard)(name)
         return is_meant
 
     def _is_in_models(self, fields: Fields) -> bool:
         return not self._models or (fields.get(b"model", b"").decode(errors="replace") or DEFAULT_MODEL) in self._models
 
-    def _learnt_for_all(self, model: str) -> Iterator[bytes]:
-        """The shared examples that were made of the recipient's messages."""
-        store = self._database.model(model)
-        for identity, example in newest_first(store, Selection(store.state().settings.labels)):
-            for each in example.versions:
-                if each.owner == self._recipient or (identity in self._ids and each.content.encode() in self._contents):
-                    yield identity
+    def _erase_shared(self, store: ModelStore) -> None:
+        """The examples that were made of the recipient's messages, and such earlier versions of others."""
 
-    def _forget(self, store: ModelStore, ids: list[bytes]) -> None:
-        if ids:
-            learner = self._engine.learner(store.name, store.recipient)
-            self._erased.examples += len(learner.revise(ids, lambda _: (None, True)))
+        def without(identity: bytes, example: Example) -> tuple[Example | None, bool]:
+            def is_meant(each: Example | Earlier) -> bool:
+                content = each.content.encode()
+                is_known = content in self._contents and (identity in self._ids or identity == content)
+                return each.owner == self._recipient or is_known
+
+            if is_meant(example):
+                return None, True
+            kept = [each for each in example.earlier if not is_meant(each)]
+            return example if len(kept) == len(example.earlier) else replace(example, earlier=kept), True
+
+        examples = newest_first(store, Selection(store.state().settings.labels))
+        if ids := [identity for identity, example in examples if without(identity, example)[0] is not example]:
+            self._erased.examples += len(self._engine.learner(store.name).revise(ids, without))
 
 
 def _content(found: Retained) -> bytes:

@@ -39,7 +39,7 @@ def undo(learner: Learner, ids: Sequence[bytes], selection: Selection) -> Counte
     learner.model.refresh()
     labels = learner.model.estimator.labels
 
-    def before(example: Example) -> tuple[Example | None, bool]:
+    def before(_: bytes, example: Example) -> tuple[Example | None, bool]:
         if not selection.has(example):
             return example, True
         for place, each in reversed(list(enumerate(example.earlier))):

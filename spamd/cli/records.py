@@ -102,6 +102,8 @@ def forget_since(
             f"Forgot {done['forgotten']:,} examples, and gave {done['restored']:,} their earlier label back: "
             f"model {model} on {server_of(settings)}"
         )
+        if not recipient and database.count_recipients(model):
+            click.echo("Personal labels stay. Take back one person's with --recipient.")
 
 
 def _selection(store: "ModelStore", label: str | None, since: int | None, until: int | None) -> "Selection":

@@ -39,7 +39,9 @@ class Engine:
             if not is_model_name(name):
                 raise unknown_model(name)
             learner = Learner(
-                Model(self.database.model(name), copy=self._copy, on_older=self._report_older), self.events
+                Model(self.database.model(name), copy=self._copy, on_older=self._report_older),
+                self.events,
+                self.database.erased_at,
             )
         learner.model.refresh()
         self._learners[name] = learner
@@ -51,7 +53,7 @@ class Engine:
             return self._learners[name]
         if not model.estimator.weighs:
             raise InputError(_NOT_PERSONAL)
-        return Learner(Layer(model, self.database.model(name, recipient)), self.events)
+        return Learner(Layer(model, self.database.model(name, recipient)), self.events, self.database.erased_at)
 
     def follow(self) -> bool:
         """Keep the copies near the head while nothing asks for them. Gives whether any had changed."""

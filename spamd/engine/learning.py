@@ -30,8 +30,8 @@ _EXPIRED_AT_A_TIME = 5000
 
 
 class Learner:
-    def __init__(self, model: Model, events: Counter[tuple[str, ...]]) -> None:
-        self.model, self._events = model, events
+    def __init__(self, model: Model, events: Counter[tuple[str, ...]], erased_at: Callable[[], int]) -> None:
+        self.model, self._events, self._erased_at = model, events, erased_at
         self._judged: dict[bytes, str] = {}
         """The labels that the model would have given to the examples last weighed."""
         self._window = 32
@@ -62,7 +62,7 @@ class Learner:
         return outcomes
 
     def revise(
-        self, ids: Sequence[bytes], change: Callable[[Example], tuple[Example | None, bool]]
+        self, ids: Sequence[bytes], change: Callable[[bytes, Example], tuple[Example | None, bool]]
     ) -> list[Replacement]:
         """Replace stored examples, or forget those for which ``change`` gives None. It also says if one is weighed."""
         done, position, ids = list[Replacement](), 0, list(dict.fromkeys(ids))
@@ -70,7 +70,7 @@ class Learner:
             self.model.refresh()
             step = ids[position : position + self._window]
             pairs = zip(step, self.model.store.examples(step)[0], strict=True)
-            found = [(each, old, *change(old.example)) for each, old in pairs if old]
+            found = [(each, old, *change(each, old.example)) for each, old in pairs if old]
             planned = [Replacement(each, old, new, is_weighed=is_weighed) for each, old, new, is_weighed in found]
             changes = [each for each in planned if each.old and each.new is not each.old.example]
             if self._commit(changes):
@@ -86,7 +86,7 @@ class Learner:
             if count > (most := model.estimator.settings.max_examples or count):
                 # One that has just got another label is no longer among the oldest.
                 oldest = model.store.ids_beyond(label, max(most, count - _EXPIRED_AT_A_TIME))
-                self.revise(oldest, lambda example: (None if example.label == label else example, True))  # noqa: B023
+                self.revise(oldest, lambda _, example: (None if example.label == label else example, True))  # noqa: B023
 
     def _next_step(self, lessons: Sequence[Lesson]) -> Sequence[Lesson]:
         size, seen = self._window, set()
@@ -106,7 +106,7 @@ class Learner:
             new, document = self._undone(lesson.undoes, old) if lesson.undoes else self._labelled(lesson, old, now)
         except InputError as error:
             return str(error), None
-        lesson.did = Undo(old, new.time if new else None)
+        lesson.did = Undo(old, new.time if new else None, now)
         if new is old:
             return "unchanged", None
         outcome = "forgotten" if new is None else "relabelled" if old else "learned"
@@ -119,6 +119,8 @@ class Learner:
         if made_at != undo.made_at:
             raise InputError("This id was labelled again or forgotten since, so nothing was undone. Look at it again.")
         if undo.before:
+            if undo.given_at <= self._erased_at():
+                raise InputError("Something was erased since, which an undo might bring back. Label it again.")
             self.model.estimator.settings.label(undo.before.label)
         return undo.before, None
 
@@ -150,7 +152,7 @@ class Learner:
         before = examples[model.estimator.labels.index(added[-1])]
         self.revise(
             rehearsal.due(model, added[-1], before, before + added.count(added[-1])),
-            lambda each: (replace(each), False),
+            lambda _, each: (replace(each), False),
         )
 
     def _commit(self, replacements: list[Replacement], receipt: Receipt | None = None) -> bool:

@@ -48,6 +48,7 @@ class Undo(Struct, array_like=True):
     before: Example | None
     made_at: int | None
     """The time of the example that it left, if it left one."""
+    given_at: int
 
 
 class Lesson(Struct, gc=False):

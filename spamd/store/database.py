@@ -81,6 +81,13 @@ class Database:
         seconds, micro = self.link.call("TIME")
         return int(seconds) + int(micro) / 1e6
 
+    def note_erasure(self) -> None:
+        self.link.call(*scripts.FORCE([self.keys.erased], "SET", self.keys.erased, int(self.now() * 1e6)))
+
+    def erased_at(self) -> int:
+        """When anything was last erased, in microseconds."""
+        return int(self.link.call("GET", self.keys.erased) or 0)
+
     def report_worker(self, name: str, valid_seconds: int) -> None:
         """With 0 seconds, it has left."""
         self.link.call(*scripts.REPORT([self.keys.workers], name, valid_seconds))

@@ -15,6 +15,7 @@ class Keys:
         self.prefix = prefix
         self.models = f"{prefix}:models"
         self.layout = f"{prefix}:layout"
+        self.erased = f"{prefix}:erased"
         self.workers = f"{prefix}:workers"
         self.stats = f"{prefix}:{{stats}}:totals"
         self.history = f"{prefix}:{{stats}}:history"
