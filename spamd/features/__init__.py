@@ -1,1 +1,1 @@
-"""Pure functions from messages to features."""
+"""A document, cut into features."""

@@ -1,0 +1,1 @@
+"""A label's way: read, find its body, plan, weigh, commit, answer."""

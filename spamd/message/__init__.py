@@ -1,0 +1,1 @@
+"""A message as it is sent, read into a bounded document."""

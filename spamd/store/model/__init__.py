@@ -1,0 +1,1 @@
+"""One model or personal layer, as it is stored."""

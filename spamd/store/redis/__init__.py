@@ -1,0 +1,1 @@
+"""Reaching Redis. Nothing here knows of streams or models."""

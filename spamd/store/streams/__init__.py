@@ -1,0 +1,1 @@
+"""The streams of messages, verdicts, feedback and rejects."""

@@ -1,0 +1,1 @@
+"""Unicode text, folded and cut into words."""

@@ -1,0 +1,1 @@
+"""Learning from users' files, and measuring on them."""
