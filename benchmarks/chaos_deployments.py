@@ -26,7 +26,7 @@ import psutil
 import redis
 
 import spamd
-from spamd.store.private import PrivateRedis
+from spamd.store.redis.private import PrivateRedis
 from tests.proxy import STEPS, Proxy, Trap
 from tests.rig import FEEDBACK, MESSAGES, VERDICTS, Daemon, Server, wait_for
 from tests.topologies import Cluster, Sentinel
@@ -357,7 +357,7 @@ class UnderSentinel(ExitStack):
         # The replica is cut off first, so that the primary dies with writes of its own.
         primary, replica = self._sentinel.primary, psutil.Process(self._sentinel.replica.process.pid)
         replica.suspend()
-        primary.client.client_kill_filter(_type="replica")
+        primary.client.client_kill_filter(_type="slave")
         time.sleep(chance.uniform(0.05, 0.2))
         psutil.Process(primary.process.pid).suspend()
         replica.resume()

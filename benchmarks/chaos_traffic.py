@@ -135,7 +135,7 @@ class Traffic:
 
     def _model(self):
         database = Database(Settings(redis_url=self._deployment.url))
-        with closing(database.link):
+        with closing(database.redis):
             stored, _ = database.model("default").examples([identity.encode() for identity in self._last_labels])
         labels = zip(stored, self._last_labels.values(), strict=True)
         check = subprocess.run([*SPAMD, "check", "--redis", self._deployment.url], stdout=subprocess.DEVNULL)

@@ -80,13 +80,13 @@ def targets(folder):
     from spamd import limits
     from spamd.admin.backup import verify
     from spamd.daemon import entries
-    from spamd.engine.lessons import Body
+    from spamd.engine.body import Body
     from spamd.errors import InputError
-    from spamd.features.document import Message, read
     from spamd.features.tokenizer import tokenize
-    from spamd.files.reading import read_rows
-    from spamd.files.rows import Options
-    from spamd.files.source import Source
+    from spamd.message.document import Message, read
+    from spamd.training.files.reading import read_rows
+    from spamd.training.files.rows import Options
+    from spamd.training.files.source import Source
 
     usual = {name: getattr(limits, name) for name in LOW_LIMITS}
     options = [Options(), Options(label="spam"), Options(table=True), Options(labelled=False, encoding="utf-16")]

@@ -11,8 +11,9 @@ import time
 import tracemalloc
 
 from spamd import limits
-from spamd.features.document import Message, content_id, read
 from spamd.features.tokenizer import tokenize
+from spamd.message.document import Message, read
+from spamd.message.identity import content_id
 
 MOST_GROWTH, MOST_SECONDS, MOST_COPIES = 15, 1.5, 4
 NOISE_SECONDS, WORKING_BYTES = 0.02, 48 * 2**20

@@ -8,7 +8,7 @@ from spamd.errors import InputError, ModelError, SettingsError, SpamdError, Unav
 if TYPE_CHECKING:
     from spamd.api.client import Client
     from spamd.api.filter import Filter
-    from spamd.features.document import Message
+    from spamd.message.document import Message
     from spamd.results import Outcome, Verdict
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 _HOMES = {
     "Client": "api.client",
     "Filter": "api.filter",
-    "Message": "features.document",
+    "Message": "message.document",
     "Outcome": "results",
     "Verdict": "results",
 }

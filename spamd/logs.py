@@ -1,9 +1,13 @@
 """Logs: readable on a terminal, JSON otherwise. They never hold message text or passwords."""
 
+import math
 import sys
+import time
 import traceback
 
 import structlog
+
+_QUIET_SECONDS = 60
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
@@ -26,3 +30,19 @@ def fault(error: BaseException) -> dict[str, object]:
     """An unexpected exception's type and place. Its text may quote a message, so that is left out."""
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     return {"exception_type": type(error).__name__, "at": [f"{frame.filename}:{frame.lineno}" for frame in frames]}
+
+
+class Trouble:
+    """A warning that is logged once for each spell, however often it is noted."""
+
+    def __init__(self, event: str) -> None:
+        self._event, self.noted_at = event, -math.inf
+
+    def note(self, error: Exception) -> None:
+        if time.monotonic() - self.noted_at >= _QUIET_SECONDS:
+            log.warning(self._event, cause=str(error))
+        self.noted_at = time.monotonic()
+
+    def end(self) -> None:
+        self.noted_at = -math.inf
+        log.info("resumed")

@@ -10,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 import spamd
 from spamd import sample, settings
 from spamd.cli import main
-from spamd.store.private import PrivateRedis, state_folder
+from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import CORPORA, Daemon, Server
 
 hypothesis_settings.register_profile(
@@ -35,7 +35,7 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setattr(settings, "SYSTEM_FILE", tmp_path / "etc.toml")
-    monkeypatch.setattr("spamd.store.private.SERVICE_FOLDER", tmp_path / "service")
+    monkeypatch.setattr("spamd.store.redis.private.SERVICE_FOLDER", tmp_path / "service")
     (tmp_path / "config/spamd").mkdir(parents=True)
     (tmp_path / "config/spamd/spamd.toml").touch()
     private = PrivateRedis(state_folder())

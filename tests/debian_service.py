@@ -107,7 +107,7 @@ def test_root_starts_no_server_of_its_own(sh):
 
 def test_root_can_have_the_files_rewritten(sh):
     sh(f"{CLI} SET note s3cret; {CLI} SAVE; {CLI} DEL note")
-    sh("/opt/spamd/bin/python -c 'from spamd.store.private import *; private_server(Settings()).rewrite_files()'")
+    sh("/opt/spamd/bin/python -c 'from spamd.store.redis.private import *; private_server(Settings()).rewrite_files()'")
     assert sh("grep -rl s3cret /var/lib/spamd-redis || true") == ""
 
 

@@ -5,7 +5,7 @@ import redis
 
 import spamd
 from spamd import Message, sample
-from spamd.store.private import PrivateRedis, state_folder
+from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import FEEDBACK, MESSAGES, VERDICTS, has_finished, wait_for
 
 SECRET = "my diagnosis is quuxitis"

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from spamd import Verdict
-from spamd.evaluation import Trial
+from spamd.training.evaluation import Trial
 
 scores = st.lists(st.integers(-5, 5), min_size=1)
 

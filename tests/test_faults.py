@@ -10,9 +10,10 @@ from structlog.testing import capture_logs
 from spamd.daemon.housekeeping import Housekeeper
 from spamd.errors import UnavailableError
 from spamd.settings import Retention, Settings
-from spamd.store import retention, scripts
+from spamd.store import scripts
 from spamd.store.database import Database
-from spamd.store.link import Link
+from spamd.store.redis.client import RedisClient
+from spamd.store.streams import retention
 from tests.proxy import Proxy, Trap
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS, Daemon, Server, wait_for
 
@@ -107,13 +108,15 @@ def test_a_rebuild_that_finds_no_room_is_put_off_so_that_other_work_goes_on(serv
 def test_a_stall_while_measuring_does_not_put_off_trimming_for_long(server, monkeypatch):
     clock = count(step=100)
     monkeypatch.setattr(retention, "time", type("Stalling", (), {"monotonic": lambda: next(clock)}))
-    streams = Database(Settings(redis_url=server.url)).layout.partitions[0]
-    trimmer = retention.Trimmer(streams.link, "rejects", retention.rules(streams, Retention(rejects_mb=0.1))["rejects"])
+    streams = Database(Settings(redis_url=server.url)).partitions.current[0]
+    trimmer = retention.Trimmer(
+        streams.redis, "rejects", retention.rules(streams, Retention(rejects_mb=0.1))["rejects"]
+    )
     for _ in range(2):
         server.add_many(REJECTS, [{"error": "x" * 10_000}] * 100)
         trimmer.trim(time.time())
         assert server.client.xlen(REJECTS) <= 10
-    streams.link.close()
+    streams.redis.close()
 
 
 def test_work_goes_on_after_scripts_streams_or_everything_is_flushed(server, start):
@@ -197,13 +200,13 @@ def test_a_train_that_is_cut_short_can_be_run_again(server, cli, stack, tmp_path
 def test_dropping_many_features_takes_only_short_scripts(server, spam_filter, cli, monkeypatch):
     texts = [" ".join(f"w{n}x{word}" for word in range(500)) for n in range(200)]
     spam_filter.learn_many((text, ["spam", "normal"][n % 2]) for n, text in enumerate(texts))
-    sizes, pipeline = [], Link.pipeline
+    sizes, pipeline = [], RedisClient.send
 
     def measuring(link, commands):
         sizes.extend(len(each[4 + each[2]]) for each in commands if each[:2] == scripts.COMMIT_FREEING([])[:2])
         return pipeline(link, commands)
 
-    monkeypatch.setattr(Link, "pipeline", measuring)
+    monkeypatch.setattr(RedisClient, "send", measuring)
     cli("forget", "--since", "1h", "--label", "spam", "--yes")
     assert max(sizes) < 600_000 < sum(sizes) / 2  # bytes of names and changes, about 16 a field
     server.client.config_resetstat()

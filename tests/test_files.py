@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd import InputError
-from spamd.files.reading import opened, read_rows
-from spamd.files.rows import Options
+from spamd.training.files.reading import opened, read_rows
+from spamd.training.files.rows import Options
 from tests.rig import corpus, shared_file
 
 PAIRS = [("Win cash, now", "spam"), ("see you at five", "ham"), ("thanks", "ham")]

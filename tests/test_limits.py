@@ -11,8 +11,9 @@ import psutil
 import pytest
 
 from spamd import InputError, Message, limits, sample
-from spamd.engine.lessons import Body
-from spamd.features.document import content_id, read, well_formed
+from spamd.engine.body import Body
+from spamd.message.document import read, well_formed
+from spamd.message.identity import content_id
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS
 from tests.test_mail import multipart, part
 

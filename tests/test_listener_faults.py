@@ -23,7 +23,7 @@ RIGGED = """
 import time
 from pathlib import Path
 from spamd.cli import main
-from spamd.engine import core, lessons, model
+from spamd.engine import body, engine, model
 from spamd.listeners import marking
 from spamd.listeners.web import review
 
@@ -39,11 +39,11 @@ def rig(owner, name, applies=lambda *_: True):
         return plain(*given)
     setattr(owner, name, rigged)
 
-rig(lessons, "read", lambda text, mail, _: len(text or mail or "") > 10_000)
-rig(review, "tint")
+rig(body, "read", lambda text, mail, _: len(text or mail or "") > 10_000)
+rig(review, "weighed_pieces")
 rig(marking, "marked")
-rig(core.Engine, "classify")
-rig(core.Engine, "learn")
+rig(engine.Engine, "classify")
+rig(engine.Engine, "learn")
 rig(model.Model, "_load", lambda self: self._wants_copy and self.store.name != "other")
 main()
 """
@@ -130,8 +130,8 @@ def test_neighbours_are_served_while_a_large_message_is_read_or_explained(daemon
         ("read", lambda: daemon.http.post("/v1/explain", **packed({"text": text})).is_success),
         ("read", lambda: daemon.http.post("/v1/feedback?label=spam", **packed({"text": text})).is_success),
         ("read", lambda: wire(daemon, b"PROCESS SPAMC/1.5\r\nCompress: zlib\r\n\r\n", mail).endswith(text.encode())),
-        ("tint", lambda: daemon.http.post("/v1/explain", json={"text": "a"}).is_success),
-        ("tint", lambda: daemon.http.get("/v1/messages").is_success),
+        ("weighed_pieces", lambda: daemon.http.post("/v1/explain", json={"text": "a"}).is_success),
+        ("weighed_pieces", lambda: daemon.http.get("/v1/messages").is_success),
     ]:
         (gate := tmp_path / name).touch()
         try:

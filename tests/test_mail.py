@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd import Message
-from spamd.features.decoding import decode_header
-from spamd.features.document import content_id, read
-from spamd.features.html import read_html
+from spamd.message.decoding import decode_header
+from spamd.message.document import read
+from spamd.message.html import read_html
+from spamd.message.identity import content_id
 from tests.rig import shared_file
 from tests.test_text import names
 

@@ -11,7 +11,7 @@ import pytest
 import redis
 
 import spamd
-from spamd.store.private import PrivateRedis, state_folder
+from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import FEEDBACK, Daemon, has_finished, program, wait_for
 
 

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 import spamd
 from spamd import Message
-from spamd.engine.core import Engine
-from spamd.engine.lessons import Body
+from spamd.engine.body import Body
+from spamd.engine.engine import Engine
 from spamd.estimators.table import Table
-from spamd.features.spans import FAMILY, keys_of
+from spamd.features.keys import FAMILY, keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.settings import Settings
 from spamd.store.database import Database
-from spamd.store.examples import unpack
-from spamd.store.models import ModelStore
+from spamd.store.model.counts import StoredCounts
+from spamd.store.model.examples import unpack
 
 words = st.sampled_from(
     ["win", "FREE", "lunch", "£5", "红包", "pr\u2062ize", "саsh", "a b c d", "e\u0301", "!", "\n", "\ud800"]
@@ -95,16 +95,16 @@ def test_a_copy_loaded_while_others_write_equals_redis(server, spam_filter, monk
         return Message(" ".join(f"w{n}x{k}" for k in range(200)), id=str(n))
 
     spam_filter.learn_many((message(n), ("spam", "normal")[n % 2]) for n in range(120))
-    follow, turn = ModelStore.follow, iter(range(10**6))
+    follow, turn = StoredCounts.follow, iter(range(10**6))
 
     def follow_between_writes(store, position, column=None, cursor=0):
-        if column and store.link is not spam_filter._database.link:
+        if column is not None and store._redis is not spam_filter._database.redis:
             n = next(turn)
             spam_filter.forget(Message(id=str(n + 1)))
             spam_filter.learn(message(n), "spam")
         return follow(store, position, column, cursor)
 
-    monkeypatch.setattr(ModelStore, "follow", follow_between_writes)
+    monkeypatch.setattr(StoredCounts, "follow", follow_between_writes)
     model = Engine(Database(Settings(server.url))).model("default")
     assert next(turn) > 6
     assert_copy_equals_redis(model, server)

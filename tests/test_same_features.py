@@ -13,8 +13,9 @@ import msgspec
 
 import spamd
 from spamd import estimators
-from spamd.features.document import content_id, read
 from spamd.features.version import VERSION
+from spamd.message.document import read
+from spamd.message.identity import content_id
 from spamd.settings import ModelSettings
 
 # Add a line for a new VERSION. Never change one, unless the samples changed.

@@ -145,7 +145,7 @@ def test_a_failover_that_loses_writes_leaves_copies_equal_to_the_new_primary(tmp
             client.learn_many(sample.examples())
             replica, before = sentinel.replica, client.classify("zorp blat").score
             psutil.Process(replica.process.pid).suspend()
-            sentinel.primary.client.client_kill_filter(_type="replica")
+            sentinel.primary.client.client_kill_filter(_type="slave")
             own.learn("zorp blat", "spam")
             assert client.classify("zorp blat").score > before
             sentinel.primary.add(FEEDBACK, text="unconfirmed", label="spam")

@@ -11,8 +11,8 @@ import pytest
 
 import spamd
 from spamd import sample
-from spamd.store.private import PrivateRedis, state_folder
-from spamd.store.topology import without_secrets
+from spamd.store.redis.private import PrivateRedis, state_folder
+from spamd.store.redis.topology import without_secrets
 from tests.rig import FEEDBACK, ROOT, VERDICTS, Daemon, Server, free_port, program, wait_for
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from spamd.estimators.table import Table
-from spamd.features.spans import keys_of
+from spamd.features.keys import keys_of
 from tests.rig import MESSAGES, ROOT, VERDICTS, Server, wait_for
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import spamd
-from spamd.features.document import content_id
+from spamd.message.identity import content_id
 
 
 def table(shared, own):

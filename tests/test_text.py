@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd import sample
-from spamd.features.document import read
-from spamd.features.spans import keys_of
+from spamd.features.keys import keys_of
 from spamd.features.tokenizer import tokenize
+from spamd.message.document import read
 
 PLAIN = "claim your free prize"
 DISGUISED = {

@@ -10,10 +10,10 @@ import pytest
 
 import spamd
 from spamd import Message, sample
-from spamd.engine import recount
+from spamd.engine.rebuild import replace_model
 from spamd.settings import ModelSettings, Settings
 from spamd.store.database import Database
-from spamd.store.hold import Hold
+from spamd.store.model.lock import ModelLock
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, ROOT, VERDICTS, Daemon, wait_for
 
 META = "spamd:model:{default}:meta"
@@ -32,7 +32,7 @@ def dump(server):
 def store(server):
     database = Database(Settings(server.url))
     yield database.model("default")
-    database.link.close()
+    database.redis.close()
 
 
 @pytest.mark.parametrize("name", ["backup.jsonl", "backup.jsonl.gz"])
@@ -154,14 +154,14 @@ def test_run_rebuilds_an_older_model_while_entries_wait(server, taught, start, c
 
 def test_a_rebuild_that_is_killed_changes_nothing_and_is_tidied_up(server, taught, store, start):
     before = server.counts()
-    hold = Hold(store).__enter__()
+    hold = ModelLock(store).__enter__()
 
     def dying():
         yield next(hold.examples())
         raise SystemExit
 
     with pytest.raises(SystemExit):
-        recount.replace(hold, ModelSettings(), dying())
+        replace_model(hold, ModelSettings(), dying())
     daemon = start()
     server.add(FEEDBACK, text="waits", label="spam")
     assert server.ask(MESSAGES, text="free prize")["label"] == "spam"

@@ -16,12 +16,12 @@ FRAGILE = """
 import os
 from spamd.cli import main
 from spamd.daemon import entries
-from spamd.engine import lessons
+from spamd.engine import body
 
 def read(text, *rest, read=entries.read):
     return os._exit(%d) if text == "fatal" else read(text, *rest)
 
-entries.read = lessons.read = read
+entries.read = body.read = read
 main()
 """
 

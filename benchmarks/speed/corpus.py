@@ -6,8 +6,8 @@ import string
 from functools import cache
 from itertools import accumulate, islice
 
-from spamd.files.reading import opened, read_rows
-from spamd.files.rows import Options
+from spamd.training.files.reading import opened, read_rows
+from spamd.training.files.rows import Options
 
 _WORDS = 200_000
 

@@ -14,14 +14,15 @@ from msgspec import Meta, Struct
 
 from spamd import limits
 from spamd.admin.parts import Part
-from spamd.engine import recount
+from spamd.engine.rebuild import replace_model
 from spamd.errors import InputError
 from spamd.estimators.adaptive import FULL_SURPRISE
-from spamd.features.document import Document, checked_values, id_bytes
+from spamd.message.document import Document, checked_values
+from spamd.message.identity import id_bytes
 from spamd.settings import ModelSettings, is_model_name
 from spamd.store.database import Database
-from spamd.store.examples import Earlier, Example, pack, unpack
-from spamd.store.hold import Hold
+from spamd.store.model.examples import Earlier, Example, pack, unpack
+from spamd.store.model.lock import ModelLock
 
 FORMAT = 2
 _LONGEST_LINE = 2**21
@@ -64,9 +65,9 @@ def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
 
     write({"spamd_export": FORMAT})
     for store, shared in parts:
-        with Hold(store) as hold:
-            write(msgspec.to_builtins(_Model(store.name, shared or hold.state.settings, quote(store.recipient, "@+"))))
-            for page in hold.examples():
+        with ModelLock(store) as lock:
+            write(msgspec.to_builtins(_Model(store.name, shared or lock.state.settings, quote(store.recipient, "@+"))))
+            for page in lock.examples():
                 write(*(record for pair in page for record in _records(*pair)))
                 counts[store.name] += len(page)
     write({"sha256": digest.hexdigest()})
@@ -90,10 +91,9 @@ def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None
                 shared = database.model(model.model).state().settings
                 if shared.estimator != model.settings.estimator or set(model.settings.labels) - set(shared.labels):
                     raise InputError(f"The layer of {model.recipient} has other labels than the model {model.model}.")
-                database.list_recipient(model.model, store.recipient)
             examples = (example for _, example in rows if example)
-            with Hold(store, model.settings.labels) as hold:
-                recount.replace(hold, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
+            with database.listing(model.model, store.recipient), ModelLock(store, model.settings.labels) as lock:
+                replace_model(lock, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
             if not store.recipient:
                 database.list_model(model.model)
 

@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from spamd.admin.examples import Selection, newest_first
 from spamd.admin.parts import erase_layer, parts_of
-from spamd.engine.core import Engine
-from spamd.engine.fields import owner_of, retained_body
-from spamd.engine.model import check_tokenizer
+from spamd.engine.body import Body
+from spamd.engine.engine import Engine
+from spamd.engine.migrations import check_tokenizer
 from spamd.errors import InputError
 from spamd.settings import DEFAULT_MODEL
-from spamd.store import erasure
 from spamd.store.database import Database
-from spamd.store.examples import Earlier, Example
-from spamd.store.models import ModelStore
-from spamd.store.streams import Fields, Retained, Streams
+from spamd.store.model.examples import Earlier, Example
+from spamd.store.model.store import ModelStore
+from spamd.store.streams import erasure
+from spamd.store.streams.partition import Fields, Partition
+from spamd.store.streams.retained import Retained
 
 _ERASED = b"This entry was erased before it was answered."
 _FROM_THE_TEXT = (b"evidence", b"recipient")
@@ -51,10 +52,10 @@ class Eraser:
             if (stored := store.examples([self._id])[0][0]) is not None:
                 self._contents |= {each.content.encode() for each in stored.example.versions} - {b""}
         database.note_erasure()
-        for streams in database.layout.all:
-            self._erase_entries(streams, streams.keys.messages, streams.keys.scored)
-        for streams in database.layout.all:
-            self._erase_entries(streams, streams.keys.feedback, streams.keys.rejects)
+        for partition in database.partitions.all:
+            self._erase_entries(partition, partition.keys.messages, partition.keys.scored)
+        for partition in database.partitions.all:
+            self._erase_entries(partition, partition.keys.feedback, partition.keys.rejects)
         for model in models:
             if self._recipient:
                 self._erased.examples += erase_layer(database, model, self._recipient)
@@ -68,10 +69,10 @@ class Eraser:
             database.private.rewrite_files()
         return self._erased
 
-    def _erase_entries(self, streams: Streams, *sources: str) -> None:
-        keys, erased, replies = streams.keys, set[tuple[bool, bytes]](), set[str]()
+    def _erase_entries(self, partition: Partition, *sources: str) -> None:
+        keys, erased, replies = partition.keys, set[tuple[bool, bytes]](), set[str]()
         for stream in sources:
-            for entry, fields in erasure.entries(streams, stream):
+            for entry, fields in erasure.entries(partition, stream):
                 name, is_feedback = fields.get(b"id") or entry, stream == keys.feedback
                 if stream == keys.rejects:
                     is_feedback = fields.get(b"stream") == keys.feedback.encode()
@@ -81,26 +82,26 @@ class Eraser:
                     if stream in (keys.messages, keys.feedback) and b"reply" in fields:
                         replies.add(reply := keys.reply(fields[b"reply"].decode(errors="replace")))
                         answer = {b"id": name, b"entry": entry, b"error": _ERASED}
-                    self._erased.entries += erasure.delete(streams, stream, entry, answer, reply)
+                    self._erased.entries += erasure.delete(partition, stream, entry, answer, reply)
                     erased.add((stream == keys.scored, entry))
         for stream in [keys.verdicts, *replies] if keys.messages in sources else replies:
-            for entry, fields in erasure.entries(streams, stream):
+            for entry, fields in erasure.entries(partition, stream):
                 named = fields.get(b"id") == self._id if self._id else fields.get(b"recipient") == self._quoted
                 of_erased = (b"via" in fields, fields.get(b"entry")) in erased
                 if b"evidence" in fields and self._is_in_models(fields) and (named or of_erased):
                     bare = {key: value for key, value in fields.items() if key not in _FROM_THE_TEXT}
-                    self._erased.entries += erasure.delete(streams, stream, entry, bare, stream)
+                    self._erased.entries += erasure.delete(partition, stream, entry, bare, stream)
                 elif of_erased and fields.get(b"error", _ERASED) != _ERASED:  # it may quote a feature's name
-                    erasure.delete(streams, stream, entry, fields | {b"error": _ERASED}, stream)
+                    erasure.delete(partition, stream, entry, fields | {b"error": _ERASED}, stream)
 
     def _is_meant(self, name: bytes, found: Retained, is_feedback: bool) -> bool:
         """Also notes its id and content."""
         if not self._is_in_models(found.fields):
             return False
-        if self._recipient and is_feedback and not owner_of(found):
+        if self._recipient and is_feedback and not found.recipient:
             is_meant = content in self._contents if (content := _content(found)) else name in self._newest
         elif self._recipient:
-            is_meant = owner_of(found) == self._recipient
+            is_meant = found.recipient == self._recipient
         elif found.fields.get(b"id") or not (is_feedback or self._id.startswith(b"#")):
             is_meant = name == self._id or name in self._contents
         else:
@@ -136,5 +137,5 @@ class Eraser:
 
 def _content(found: Retained) -> bytes:
     with contextlib.suppress(InputError):
-        return retained_body(found).content.encode()
+        return Body.of_retained(found).content.encode()
     return b""

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spamd.engine.learning import Learner
-from spamd.store.examples import Example
-from spamd.store.models import ModelStore
+from spamd.engine.learn.learner import Learner
+from spamd.store.model.examples import Example
+from spamd.store.model.store import ModelStore
 
 _PAGE = 200
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spamd.settings import ModelSettings
 from spamd.store.database import Database
-from spamd.store.hold import Hold
-from spamd.store.models import ModelStore
+from spamd.store.model.lock import ModelLock
+from spamd.store.model.store import ModelStore
 
 
 class Part(NamedTuple):
@@ -28,8 +28,8 @@ def parts_of(database: Database, models: Sequence[str], recipient: bytes | None)
 
 def erase_layer(database: Database, model: str, recipient: bytes) -> int:
     """Gives how many examples it had."""
-    with Hold(database.model(model, recipient), database.model(model).state().settings.labels) as hold:
+    with ModelLock(database.model(model, recipient), database.model(model).state().settings.labels) as lock:
         # Unlisted while nothing can be learnt, so that a label that comes right after lists it again.
         database.unlist_recipient(model, recipient)
-        hold.erase()
-    return sum(hold.state.examples.values())
+        lock.erase()
+    return sum(lock.state.examples.values())

@@ -2,16 +2,15 @@
 
 import heapq
 import re
-from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple
 
-from spamd.engine.fields import retained_body
+from spamd.engine.body import Body
 from spamd.errors import InputError
-from spamd.features.document import Document
+from spamd.message.document import Document
 from spamd.store.database import Database
-from spamd.store.examples import unpack
-from spamd.store.streams import Fields, Retained, Streams, entry_order
+from spamd.store.streams.partition import Fields, entry_order
+from spamd.store.streams.retained import Retained, judged, verdicts_before
 
 # One call's share of work. The cursor goes on from there.
 _MOST_VERDICTS, _MOST_MESSAGES, _MOST_BYTES = 10_000, 2000, 2**24
@@ -42,41 +41,35 @@ def recent(
     A verdict is waiting if it is unsure and its message has no label yet.
     """
     wanted = wanted | ({b"unsure": b"1"} if waiting else {})
-    partitions = database.layout.all
+    partitions = database.partitions.all
     positions = cursor.split(",") if cursor else ["+"] * len(partitions)
     if len(positions) != len(partitions) or not all(map(_POSITION.fullmatch, positions)):
         raise InputError("The cursor is not one that this deployment gave. Start without one.")
-    each_partition = [_verdicts(number, streams, positions[number]) for number, streams in enumerate(partitions)]
-    verdicts = heapq.merge(*each_partition, key=lambda row: entry_order(row[1]), reverse=True)
+    each_partition = [zip(repeat(n), verdicts_before(each, positions[n])) for n, each in enumerate(partitions)]
+    verdicts = heapq.merge(*each_partition, key=lambda row: entry_order(row[1][0]), reverse=True)
     found, looked_at, messages, size = list[Judged](), 0, 0, 0
-    while page := list(islice(verdicts, _PAGE)):
+    while page := [(number, *verdict) for number, verdict in islice(verdicts, _PAGE)]:
         matching = [row for row in page if wanted.items() <= row[2].items()]
         retained = [
-            streams.judged([fields for own, _, fields in matching if own == number], _PAGE if search else limit)
-            for number, streams in enumerate(partitions)
+            judged(partition, [fields for own, _, fields in matching if own == number], _PAGE if search else limit)
+            for number, partition in enumerate(partitions)
         ]
         for number, entry, fields in page:
             positions[number], looked_at = entry.decode(), looked_at + 1
             if wanted.items() <= fields.items() and (message := next(retained[number])):
                 messages, size = messages + 1, size + sum(map(len, message.fields.values()))
-                judged = _judged(database, fields, message, search)
-                if judged and waiting in (None, fields[b"unsure"] == b"1" and not judged.learnt):
-                    found.append(judged)
+                shown = _judged(database, fields, message, search)
+                if shown and waiting in (None, fields[b"unsure"] == b"1" and not shown.learnt):
+                    found.append(shown)
             if len(found) >= limit or looked_at >= _MOST_VERDICTS or messages >= _MOST_MESSAGES or size >= _MOST_BYTES:
                 return Recent(found, ",".join(positions))
     return Recent(found, None)
 
 
 def _judged(database: Database, verdict: Fields, message: Retained, search: str) -> Judged | None:
-    body = retained_body(message)
-    if not (document := unpack(body.packed)).contains(search):
+    body = Body.of_retained(message)
+    if not body.document.contains(search):
         return None
     (stored,), _ = database.model(verdict[b"model"].decode()).examples([verdict[b"id"]])
     learnt = stored.example.label if stored and stored.example.content == body.content else None
-    return Judged(message.time / 1000, verdict, document, body.content, learnt)
-
-
-def _verdicts(number: int, streams: Streams, before: str) -> Iterator[tuple[int, bytes, Fields]]:
-    while page := streams.verdicts_before(before, _PAGE):
-        yield from ((number, entry, fields) for entry, fields in page)
-        before = page[-1][0].decode()
+    return Judged(message.time / 1000, verdict, body.document, body.content, learnt)

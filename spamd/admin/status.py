@@ -8,9 +8,9 @@ from spamd.errors import ModelError
 from spamd.settings import Retention
 from spamd.store import server, stats
 from spamd.store.database import Database
-from spamd.store.keys import GROUP, column_names
-from spamd.store.retention import UNREAD_WHEN_FULL, headroom, rules
-from spamd.store.streams import Backlog, Survey
+from spamd.store.keys import GROUP
+from spamd.store.streams.backlog import Backlog, StreamStatus, stream_status
+from spamd.store.streams.retention import UNREAD_WHEN_FULL, headroom, rules
 
 _FEW_EXAMPLES = 20
 _SLOW_SECONDS = 60
@@ -36,7 +36,7 @@ class Status(Struct):
     servers: list[server.Server]
     workers: list[str]
     backlog: dict[str, Backlog]
-    streams: dict[str, Survey]
+    streams: dict[str, StreamStatus]
     """Labelling by id reaches back as far as ``messages`` does, and for a listener's messages ``scored``."""
     rejects: int
     lost: int
@@ -47,16 +47,16 @@ class Status(Struct):
 
 def gather(database: Database, retention: Retention) -> Status:
     now, workers = database.now(), database.workers()
-    surveys: dict[str, list[Survey]] = {}
-    for partition in database.layout.all:
+    by_name: dict[str, list[StreamStatus]] = {}
+    for partition in database.partitions.all:
         for name, rule in rules(partition, retention).items():
-            surveys.setdefault(name, []).append(partition.survey(rule.stream, now, is_input=rule.is_input))
-    streams = {name: Survey.total(parts) for name, parts in surveys.items()}
+            by_name.setdefault(name, []).append(stream_status(partition, rule.stream, now))
+    streams = {name: StreamStatus.total(parts) for name, parts in by_name.items()}
     backlog = {name: streams[name].groups.get(GROUP, Backlog()) for name in ("messages", "feedback")}
     totals, (yesterday,) = stats.totals(database), stats.totals_at(database, [int(now) - _OLDER_MODEL_SECONDS])
     lost = totals.get(("lost",), 0)
     described, rejects = server.describe(database), streams["rejects"].entries
-    status = Status(database.link.address, described, workers, backlog, streams, rejects, lost, {}, [])
+    status = Status(database.redis.address, described, workers, backlog, streams, rejects, lost, {}, [])
     status.problems += [
         f"Redis came back with an older copy of the model {name[1]} than spamd had seen, so labels were lost. Restore "
         "a backup with `spamd import`, or send them again. Make Redis durable: append-only, and with replicas, "
@@ -69,9 +69,9 @@ def gather(database: Database, retention: Retention) -> Status:
         status.problems += _add_model(status, database, name)
     status.problems += dict.fromkeys(problem for each in described for problem in _server_problems(each))
     status.problems += [
-        f"No worker reads {stream}, which has entries. Producers must write to the {len(database.layout.partitions)} "
+        f"No worker reads {stream}, which has entries. Producers must write to the {len(database.partitions.current)} "
         "partitions that `spamd status` lists."
-        for stream in database.layout.unread_elsewhere()
+        for stream in database.partitions.unread_elsewhere()
     ]
     return status
 
@@ -81,8 +81,8 @@ def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
         yield "No worker is running, so the streams are not read. Start `spamd run`."
     is_full = any(map(_is_nearly_full, status.servers))
     most_verdicts = min(retention.verdicts_entries, UNREAD_WHEN_FULL - 1) if is_full else retention.verdicts_entries
-    for name, survey in status.streams.items():
-        for group, behind in survey.groups.items():
+    for name, stream in status.streams.items():
+        for group, behind in stream.groups.items():
             waited = f"{behind.entries:,} entries, the oldest for {behind.oldest_seconds:,.0f} s"
             if group == GROUP and name in status.backlog:
                 if status.workers and max(behind.oldest_seconds, behind.pending_seconds) > _SLOW_SECONDS:
@@ -133,7 +133,7 @@ def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
     status.models[name] = ModelStatus(
         state.settings.estimator,
         examples,
-        sum(map(store.fields, column_names(labels))),
+        sum(store.counts(labels).sizes()),
         database.count_recipients(name),
     )
     if state.has_other_tokenizer:

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 
 from spamd import limits, settings
 from spamd.errors import InputError
-from spamd.features.document import Message, Scalar
+from spamd.message.document import Message, Scalar
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.database import Database
@@ -30,7 +30,7 @@ class Interface(ABC):
         """A verdict for each message, in order."""
 
     @abstractmethod
-    def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]: ...
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]: ...
 
     def classify(self, message: Given, *, explain: bool = False) -> Verdict:
         return self.classify_many([message], explain=explain)[0]
@@ -47,7 +47,7 @@ class Interface(ABC):
         return self._teach([(message, None)])[0]
 
     def close(self) -> None:
-        self._database.link.close()
+        self._database.redis.close()
 
     def __enter__(self) -> Self:
         return self

@@ -9,10 +9,12 @@ from typing import cast
 from spamd import limits
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.errors import InputError, UnavailableError
-from spamd.features.document import Message, checked_values, content_id, id_bytes, too_large
+from spamd.message.document import Message, checked_values, too_large
+from spamd.message.fields import body_of
+from spamd.message.identity import content_id, id_bytes
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.streams import Fields, Streams
+from spamd.store.streams.partition import Fields, Partition
 
 _BATCHES_AT_ONCE = 8  # work for several workers
 _Entry = dict[str, bytes]
@@ -45,14 +47,14 @@ class Client(Interface):
     def submit(self, message: Given) -> str:
         """Add a message without waiting, and give the id that its verdict will have."""
         entry = self._entry(message)
-        ((streams, _),) = self._place("messages", [entry])
-        (added,) = streams.add(streams.keys.messages, [entry])
+        ((partition, _),) = self._place("messages", [entry])
+        (added,) = partition.add(partition.keys.messages, [entry])
         return entry.get("id", added).decode(errors="surrogateescape")
 
-    def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         entries = (
             self._entry(message) | ({"action": b"forget"} if label is None else {"label": _utf8(label)})
-            for message, label in lessons
+            for message, label in labelled
         )
         return [cast("Outcome", reply[b"outcome"].decode()) for reply in self._ask("feedback", entries)]
 
@@ -70,46 +72,47 @@ class Client(Interface):
         }
         return {name: value for name, value in fields.items() if value is not None}
 
-    def _place(self, stream: str, entries: list[_Entry]) -> list[tuple[Streams, Sequence[int]]]:
-        layout = self._database.layout
-        layout.read()  # an entry added by an outdated layout might never be read
-        if len(layout.partitions) == 1:
-            return [(layout.partitions[0], range(len(entries)))]
+    def _place(self, stream: str, entries: list[_Entry]) -> list[tuple[Partition, Sequence[int]]]:
+        partitions = self._database.partitions
+        partitions.read()  # an entry added to a retired partition might never be read
+        if len(partitions.current) == 1:
+            return [(partitions.current[0], range(len(entries)))]
         for entry in entries:
             if "id" not in entry and entry.keys() & {"text", "mail", "features"}:
                 # An entry id would not lead back to its partition.
-                text = entry["text"].decode(errors="replace") if "text" in entry else None
-                body = Message(text, entry.get("mail"), json.loads(entry.get("features", b"null")))
+                body = Message(*body_of({name.encode(): value for name, value in entry.items()}))
                 entry["id"] = (secrets.token_hex(12) if stream == "messages" else content_id(body)).encode()
-        return layout.by_partition([entry.get("id", b"") for entry in entries])
+        return partitions.by_partition([entry.get("id", b"") for entry in entries])
 
     def _ask(self, stream: str, entries: Iterable[_Entry]) -> Iterator[Fields]:
         for batch in batches(entries, lambda entry: sum(map(len, entry.values())), _BATCHES_AT_ONCE):
             token, answers = secrets.token_urlsafe(12), dict[int, Fields]()
             sent = [
                 (
-                    streams,
+                    partition,
                     places,
-                    streams.add(getattr(streams.keys, stream), [batch[n] | {"reply": token.encode()} for n in places]),
+                    partition.add(
+                        getattr(partition.keys, stream), [batch[n] | {"reply": token.encode()} for n in places]
+                    ),
                 )
-                for streams, places in self._place(stream, batch)
+                for partition, places in self._place(stream, batch)
             ]
-            for streams, places, added in sent:
-                answers |= zip(places, self._replies(streams, token, added), strict=True)
+            for partition, places, added in sent:
+                answers |= zip(places, self._replies(partition, token, added), strict=True)
             for place in range(len(batch)):
                 if error := answers[place].get(b"error"):
                     raise InputError(error.decode())
                 yield answers[place]
 
-    def _replies(self, streams: Streams, token: str, entries: list[bytes]) -> list[Fields]:
+    def _replies(self, partition: Partition, token: str, entries: list[bytes]) -> list[Fields]:
         after, replies, deadline = b"0", dict[bytes, Fields](), time.monotonic() + self._timeout
         while len(replies) < len(entries):
             if (left := deadline - time.monotonic()) <= 0:
                 raise UnavailableError(f"No worker answered within {self._timeout:g} s. Is `spamd run` running?")
-            if found := streams.replies(token, after, min(left, 1)):
+            if found := partition.replies(token, after, min(left, 1)):
                 replies |= {reply[b"entry"]: reply for _, reply in found}
                 after, deadline = found[-1][0], time.monotonic() + self._timeout
-        streams.drop_replies(token)
+        partition.drop_replies(token)
         return [replies[entry] for entry in entries]
 
 

@@ -4,23 +4,24 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import closing
 from itertools import islice, starmap
 
 from numba.core.compiler_lock import global_compiler_lock
 
 from spamd.api.base import Given, Interface, as_message, batches, many
-from spamd.engine.ahead import ahead
+from spamd.engine.classify import Asked
 from spamd.engine.configure import store_settings
-from spamd.engine.core import Engine
-from spamd.engine.lessons import Lesson
+from spamd.engine.engine import Engine
+from spamd.engine.learn.feedback import Effect, Feedback
+from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
-from spamd.features.document import Document, Message, id_bytes, read
 from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
+from spamd.message.document import Document, Message, read
+from spamd.message.identity import id_bytes
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.link import after_fork
+from spamd.store.redis.client import after_fork
 
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 
@@ -75,32 +76,35 @@ class Filter(Interface):
             read(each) if type(each) is str else document(n, each) for n, each in enumerate(islice(rest, BATCH_ENTRIES))
         ]:
             start = len(verdicts)
-            recipients = {n: id_bytes(each.recipient, "recipient") for n, each in given.items() if each.recipient}
+            options = dict.fromkeys(range(len(batch)), Asked(True, b"")) if explain else {}
+            options |= {
+                n: Asked(explain, id_bytes(each.recipient, "recipient")) for n, each in given.items() if each.recipient
+            }
             with self._lock:
-                verdicts += self._engine.classify(self.model, batch, range(len(batch) * explain), recipients)
+                verdicts += self._engine.classify(self.model, batch, options)
             while given:
                 place, message = given.popitem()
                 verdicts[start + place].id = message.id
         return verdicts
 
-    def _teach(self, lessons: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        pairs = ((as_message(message), label) for message, label in lessons)
+        pairs = ((as_message(message), label) for message, label in labelled)
         for batch in batches(pairs, lambda pair: pair[0].size, 2 * FEEDBACK_BATCHES):
             for outcome in self._learn(batch):
                 if isinstance(outcome, InputError):
                     raise outcome
-                outcomes.append(outcome)
+                outcomes.append(outcome.outcome)
         return outcomes
 
-    def _learn(self, pairs: list[tuple[Message, str | None]]) -> list[Outcome | InputError]:
-        deadline, outcomes = time.monotonic() + _PATIENCE_SECONDS, list[Outcome | InputError]()
+    def _learn(self, pairs: list[tuple[Message, str | None]]) -> list[Effect | InputError]:
+        deadline, outcomes = time.monotonic() + _PATIENCE_SECONDS, list[Effect | InputError]()
         while True:
             rest = pairs[len(outcomes) :]
             try:
-                with self._lock, closing(ahead(self._database.link, starmap(Lesson.of, rest), len(rest))) as chunks:
-                    for chunk in chunks:
-                        outcomes += self._engine.learn(self.model, chunk)
+                with self._lock:
+                    for chunk, meanwhile in prefetched(starmap(Feedback.of, rest), len(rest)):
+                        outcomes += self._engine.learn(self.model, chunk, None, meanwhile)
                 return outcomes
             except BusyError:
                 if time.monotonic() > deadline:

@@ -87,8 +87,8 @@ def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def server_of(settings: "Settings") -> str:
-    from spamd.store.private import own_server
-    from spamd.store.topology import without_secrets
+    from spamd.store.redis.private import own_server
+    from spamd.store.redis.topology import without_secrets
 
     if settings.redis_url:
         return without_secrets(settings.redis_url)
@@ -97,7 +97,7 @@ def server_of(settings: "Settings") -> str:
 
 def rewrite_private_files(settings: "Settings") -> None:
     """An append-only file keeps what was forgotten."""
-    from spamd.store.private import private_server
+    from spamd.store.redis.private import private_server
 
     if private := private_server(settings):
         private.rewrite_files()

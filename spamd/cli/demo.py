@@ -125,7 +125,7 @@ def _daemon(models: dict[str, "ModelSettings"], model: str, **variables: str) ->
     from spamd.engine.configure import store_settings
     from spamd.settings import Settings
     from spamd.store.database import Database
-    from spamd.store.private import throwaway
+    from spamd.store.redis.private import throwaway
 
     _heading("Starting a throwaway Redis and a worker (the first start compiles, for some seconds)")
     with throwaway() as server:
@@ -155,7 +155,7 @@ def _heading(text: str) -> None:
 
 
 def _show(client: "Client", message: "Message") -> "Verdict":
-    from spamd.features.document import read
+    from spamd.message.document import read
 
     verdict, document = client.classify(message), read(message.text, message.mail, message.features)
     summary = document.subject or document.text or " ".join((document.features or {}).values())

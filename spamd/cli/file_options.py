@@ -10,8 +10,8 @@ import click
 from spamd.cli.common import F
 
 if TYPE_CHECKING:
-    from spamd.files.rows import Options
     from spamd.settings import ModelSettings
+    from spamd.training.files.rows import Options
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ def labelled_file_options(command: F) -> F:
 
 
 def options_for(model: "ModelSettings | None", **given: Any) -> "Options":
-    from spamd.files.rows import Options
+    from spamd.training.files.rows import Options
 
     if model:
         given |= {"model_labels": model.labels, "table": given["table"] or model.estimator == "categorical"}

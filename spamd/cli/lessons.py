@@ -13,15 +13,15 @@ from msgspec import Struct
 
 from spamd.api.base import Interface
 from spamd.cli.file_options import options_for, progress
-from spamd.files.identity import Identities
-from spamd.files.labels import model_label, new_settings
-from spamd.files.reading import STANDARD_INPUT, opened, read_rows
-from spamd.files.rows import Options, Row
-from spamd.files.source import Source
-from spamd.files.survey import Survey
-from spamd.files.table_ids import TableIds
 from spamd.settings import DEFAULT_MODEL, ModelSettings, Settings
 from spamd.store.database import Database
+from spamd.training.files.identity import Identities
+from spamd.training.files.labels import model_label, new_settings
+from spamd.training.files.reading import STANDARD_INPUT, opened, read_rows
+from spamd.training.files.rows import Options, Row
+from spamd.training.files.source import Source
+from spamd.training.files.survey import Survey
+from spamd.training.files.table_ids import TableIds
 
 _ROWS_AT_ONCE = 50_000
 

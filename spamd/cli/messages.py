@@ -1,6 +1,6 @@
 """Commands that classify, learn and forget messages."""
 
-import json
+import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -24,7 +24,6 @@ from spamd.cli.common import (
 from spamd.cli.file_options import file_options, options_for, progress
 from spamd.cli.records import forget_since, label_option
 from spamd.cli.times import since_option, until_option
-from spamd.errors import InputError
 
 if TYPE_CHECKING:
     from spamd import Filter, Message, Outcome, Verdict
@@ -91,8 +90,8 @@ def _classify_files(
 
     from spamd.api.base import batches
     from spamd.cli.lessons import settings_by_model
-    from spamd.files.reading import opened, read_rows
     from spamd.store.database import Database
+    from spamd.training.files.reading import opened, read_rows
 
     options = options_for(settings_by_model(settings, Database(settings)).get(model), labelled=False, **given)
     with opened(files) as sources, _filter(settings, model) as spam_filter:
@@ -151,15 +150,13 @@ def _message(
     text: str | None, mail: BinaryIO | None, features: str | None, recipient: str | None, identity: str | None = None
 ) -> "Message":
     from spamd import Message
+    from spamd.message.fields import parse_features
 
     if text is None and mail is None and features is None and identity is None:
         raise click.UsageError("Give a message: TEXT, --mail or --features.")
     if text == "-":
         text = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1).decode("utf-8-sig", "replace").removesuffix("\n")
-    try:
-        values = None if features is None else json.loads(features)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"--features is not valid JSON: {error}.") from None
+    values = None if features is None else parse_features(os.fsencode(features))
     return Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)
 
 

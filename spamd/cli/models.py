@@ -89,12 +89,12 @@ def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes:
 @with_settings()
 def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
     """Count the examples again, and swap the result in whole."""
-    from spamd.engine import recount
+    from spamd.engine.rebuild import rebuild
     from spamd.store.database import Database
 
     counts = Counter[str]()
     for store, shared in _parts(Database(settings), models):
-        counts[store.name] += recount.rebuild(store, shared)
+        counts[store.name] += rebuild(store, shared)
     _report("rebuilt", counts, settings, as_json)
 
 
@@ -104,13 +104,13 @@ def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> Non
 @with_settings()
 def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
     """Check that the counts equal the sum of the examples. Exits with 1 if not."""
-    from spamd.engine import recount
+    from spamd.engine.rebuild import check
     from spamd.store.database import Database
 
     faults: dict[str, list[str]] = {}
     for store, shared in _parts(Database(settings), models):
         whose = f"In the layer of {store.recipient.decode(errors='replace')!r}: " * bool(store.recipient)
-        faults.setdefault(store.name, []).extend(whose + fault for fault in recount.check(store, shared))
+        faults.setdefault(store.name, []).extend(whose + fault for fault in check(store, shared))
     if as_json:
         print_json({"ok": not any(faults.values()), "faults": faults})
     else:
@@ -127,15 +127,16 @@ def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
 def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
     """Delete all examples and counts of one model, its personal layers included."""
     from spamd.admin.parts import erase_layer
-    from spamd.engine import recount
     from spamd.store.database import Database
+    from spamd.store.model.lock import ModelLock
 
     database = Database(settings)
     store = database.model(known_models(database, [model])[0])
     counts = {model: sum(store.state().examples.values())}
     layers = f" and the labels of {(recipients := database.count_recipients(model)):,} recipients" * bool(recipients)
     confirm(f"Delete {_described(counts)}{layers} on {server_of(settings)}? Only an export can bring them back.", yes)
-    recount.reset(store)
+    with ModelLock(store) as lock:
+        lock.swap(lock.state.settings)
     for recipient in list(database.recipients(model)):
         erase_layer(database, model, recipient)
     rewrite_private_files(settings)

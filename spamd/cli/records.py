@@ -24,7 +24,7 @@ from spamd.cli.times import local_time, since_option, until_option
 if TYPE_CHECKING:
     from spamd.admin.examples import Selection
     from spamd.settings import Settings
-    from spamd.store.models import ModelStore
+    from spamd.store.model.store import ModelStore
 
 label_option = click.option("--label", help="Only examples with this label.")
 _limit_option = click.option(
@@ -85,7 +85,7 @@ def forget_since(
     as_json: bool,
 ) -> None:
     from spamd.admin.examples import newest_first, undo
-    from spamd.engine.core import Engine
+    from spamd.engine.engine import Engine
     from spamd.store.database import Database
 
     database = Database(settings)
@@ -125,8 +125,8 @@ def rejects(
     settings: "Settings", chosen: tuple[str, ...], resend: bool, delete: bool, limit: int, yes: bool, as_json: bool
 ) -> None:
     """List rejected entries with their causes, the newest first; or act on the named ones, or on all."""
-    from spamd.store import rejects as stored
     from spamd.store.database import Database
+    from spamd.store.streams import rejects as stored
 
     if resend and delete:
         raise click.UsageError("Give --resend or --delete, not both.")

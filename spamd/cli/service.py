@@ -32,7 +32,7 @@ def run(settings: "Settings") -> None:
 @click.option("--stop", is_flag=True, help="Stop the server. Its data stays, and the next command starts it again.")
 def private_redis(stop: bool) -> None:
     """Start the private Redis, and print its URL."""
-    from spamd.store.private import own_server
+    from spamd.store.redis.private import own_server
 
     server = own_server()
     if stop:
@@ -47,7 +47,7 @@ def private_redis(stop: bool) -> None:
 def keep_redis() -> None:
     """For spamd-redis.service: start the service's Redis, and again whenever it dies or loses its socket."""
     from spamd.daemon.systemd import notify
-    from spamd.store.private import SERVICE_FOLDER, PrivateRedis
+    from spamd.store.redis.private import SERVICE_FOLDER, PrivateRedis
 
     server = PrivateRedis(SERVICE_FOLDER, for_group=True)
     server.start()

@@ -13,8 +13,8 @@ from spamd.cli.file_options import labelled_file_options, progress
 
 if TYPE_CHECKING:
     from spamd.cli.lessons import Lessons
-    from spamd.evaluation import Report, Trial
     from spamd.settings import Settings
+    from spamd.training.evaluation import Report, Trial
 
 _files_argument = click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="FILE...")
 
@@ -101,7 +101,7 @@ def evaluate(
     from spamd.cli.lessons import lessons_in, settings_by_model
     from spamd.engine.model import unknown_model
     from spamd.store.database import Database
-    from spamd.store.private import own_server
+    from spamd.store.redis.private import own_server
 
     if plot and not importlib.util.find_spec("matplotlib"):
         raise click.UsageError("--plot needs matplotlib. Install spamd's extra `plot`, or:  pip install matplotlib")
@@ -117,17 +117,17 @@ def evaluate(
     else:
         _print_report(report)
     if plot:
-        from spamd.evaluation_plot import draw
+        from spamd.training.plot import draw
 
         draw(trial, report, plot)
 
 
 def _score_then_learn(lessons: "Lessons", batch: int) -> "Trial":
     from spamd import Filter
-    from spamd.evaluation import Trial
-    from spamd.files.identity import Identities
     from spamd.settings import DEFAULT_MODEL, Settings
-    from spamd.store.private import throwaway
+    from spamd.store.redis.private import throwaway
+    from spamd.training.evaluation import Trial
+    from spamd.training.files.identity import Identities
 
     trial, pairs = Trial(lessons.settings.labels), progress(lessons.mixed(), "Scoring", lessons.total)
     with (
@@ -184,7 +184,7 @@ def _counted(labels: dict[str, int]) -> str:
 @with_settings()
 def top(settings: "Settings", model: str, count: int, scan: int, as_json: bool) -> None:
     """Show the words that speak most for each label."""
-    from spamd.engine.core import Engine
+    from spamd.engine.engine import Engine
     from spamd.engine.top import strongest
     from spamd.store.database import Database
 

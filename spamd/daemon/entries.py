@@ -1,30 +1,30 @@
 """What a worker does with a batch of entries: exactly one verdict, learning effect or reject for each."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
 
-from spamd.engine import publishing
-from spamd.engine.ahead import ahead
-from spamd.engine.core import Engine
-from spamd.engine.fields import body_of, label_of, switch
+from spamd.engine.engine import Engine
 from spamd.engine.isolating import isolating
-from spamd.engine.lessons import Lesson
-from spamd.engine.publishing import Job
-from spamd.engine.receipts import Source
+from spamd.engine.learn.feedback import Feedback
+from spamd.engine.learn.prefetch import prefetched
+from spamd.engine.learn.receipts import Origin
+from spamd.engine.publish import Job, classify_and_publish
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
-from spamd.features.document import Message, checked_id, read, too_large
 from spamd.limits import ID_BYTES
 from spamd.logs import log
+from spamd.message.document import Message, read, too_large
+from spamd.message.fields import body_of, label_of, switch
+from spamd.message.identity import checked_id
 from spamd.settings import DEFAULT_MODEL
-from spamd.store.inbox import Entry
-from spamd.store.link import as_dict
-from spamd.store.streams import Fields, Settlement, Streams, entry_order
+from spamd.store.redis.client import as_dict
+from spamd.store.streams.answers import Settlement
+from spamd.store.streams.inbox import Entry, Inbox
+from spamd.store.streams.partition import Fields, entry_order
 
 T = TypeVar("T")
 
@@ -32,80 +32,71 @@ _DEFAULT_MODEL = DEFAULT_MODEL.encode()
 _TOKEN = re.compile(rb"[A-Za-z0-9_-]{1,64}")
 
 
-class _Feedback(Struct, gc=False):
+class _Received(Struct, gc=False):
     entry: bytes
     id: bytes
     reply: str | None
-    lesson: Lesson
+    feedback: Feedback
 
 
 class Handler:
-    """For one partition's streams."""
+    """For one input stream."""
 
-    def __init__(self, engine: Engine, streams: Streams) -> None:
-        self._engine, self._streams = engine, streams
-        self.held: dict[str, SpamdError] = {}
-        """The models whose feedback stays pending, and why. Their later feedback waits too, to keep its order."""
+    def __init__(self, engine: Engine, inbox: Inbox, make_room: Callable[[Exception], bool]) -> None:
+        self._engine, self._inbox, self._make_room = engine, inbox, make_room
+        self._held: dict[str, SpamdError] = {}
 
-    def messages(self, entries: Sequence[Entry]) -> SpamdError | None:
+    def handle(self, entries: Sequence[Entry]) -> SpamdError | None:
         """Gives the reason if some stay pending, because their model cannot be used now."""
-        rejects: list[Settlement] = []
-        held: SpamdError | None = None
-        for model, jobs in _by_model(_parse(entries, _job, rejects)).items():
-            try:
-                isolating(partial(self._classify, model), jobs, partial(_refuse, rejects))
-            except (ModelError, BusyError) as error:
-                held = error
-        if rejects:
-            self._settle(self._streams.keys.messages, rejects)
-        return held
+        settled: list[Settlement] = []
+        if not (self._inbox.is_feedback and self._inbox.passes_over):  # later feedback waits too, to keep its order
+            self._held.clear()
+        (self._learn if self._inbox.is_feedback else self._classify)(entries, settled)
+        if self._held:
+            self._inbox.pass_over(entries[-1])
+        if settled or self._inbox.is_feedback:
+            self._settle(settled, is_last=self._inbox.is_feedback)
+        return next(iter(self._held.values()), None)
 
-    def feedback(self, entries: list[Entry], holder: str) -> bool:
-        """With a ``holder``, its lease is given up. Gives whether more feedback is pending."""
-        settled, stream = list[Settlement](), self._streams.keys.feedback
-        with closing(ahead(self._streams.link, _parse(entries, _feedback, settled), len(entries))) as chunks:
-            for number, chunk in enumerate(chunks):
-                if number:  # so that a receipt need hold the outcomes of one chunk only
-                    earlier, settled[:] = settled[:], []
-                    self._settle(stream, earlier)
-                source = Source(self._streams, chunk[0][1].lesson.entry)
-                for model, feedback in _by_model(chunk).items():
-                    try:
-                        if model not in self.held:
-                            self._learn(model, source, settled, feedback)
-                    except (ModelError, BusyError) as error:
-                        self.held[model] = error
-        return self._settle(stream, settled, holder)
+    def reject(self, entry: Entry, error: InputError) -> None:
+        self._settle([_refusal(entry[0], as_dict(entry[1]), error)], is_last=True)
 
-    def reject(self, stream: str, entry: Entry, error: InputError) -> None:
-        self._settle(stream, [_refusal(entry[0], as_dict(entry[1]), error)])
-
-    def _settle(self, stream: str, settlements: list[Settlement], release: str = "") -> bool:
-        if any(each.error or each.reply for each in settlements):  # the only ones whose order shows
-            settlements.sort(key=lambda each: entry_order(each.entry))
-        pending, late = self._streams.settle(stream, settlements, release)
-        if rejected := sum(bool(each.error) for each in settlements) - sum(bool(settlements[n].error) for n in late):
+    def _settle(self, settled: list[Settlement], *, is_last: bool = False) -> None:
+        if any(each.error or each.reply for each in settled):  # the only ones whose order shows
+            settled.sort(key=lambda each: entry_order(each.entry))
+        late, stream = self._inbox.settle(settled, is_last=is_last), self._inbox.stream
+        if rejected := sum(bool(each.error) for each in settled) - sum(bool(settled[n].error) for n in late):
             self._engine.events["rejects", stream.rpartition(":")[2]] += rejected
-            log.warning("entries rejected", count=rejected, stream=stream, see=self._streams.keys.rejects)
-        return pending
+            log.warning("entries rejected", count=rejected, stream=stream, see=self._inbox.partition.keys.rejects)
+        settled.clear()
 
-    def _classify(self, model: str, jobs: list[Job]) -> None:
-        verdicts = publishing.score(self._engine, model, jobs)
-        entries, now = publishing.publish(self._streams, jobs, verdicts)
-        added = Counter([entry.partition(b"-")[0] for entry in entries if entry])
-        published = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry]
-        publishing.count(self._engine, published, "stream", Counter({now - int(ms): n for ms, n in added.items()}))
+    def _classify(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
+        for model, jobs in _by_model(_parse(entries, _job, settled)).items():
+            step = partial(
+                classify_and_publish, self._engine, model, source=self._inbox.partition, recover=self._make_room
+            )
+            try:
+                isolating(step, jobs, partial(_refuse, settled))
+            except (ModelError, BusyError) as error:
+                self._held[model] = error
 
-    def _learn(self, model: str, source: Source, settled: list[Settlement], feedback: list[_Feedback]) -> None:
-        try:
-            outcomes = self._engine.learn(model, [each.lesson for each in feedback], source)
-        except InputError as error:
-            outcomes = [error] * len(feedback)
-        for each, outcome in zip(feedback, outcomes, strict=True):
-            if isinstance(outcome, InputError):
-                _refuse(settled, each, outcome)
-            else:
-                settled.append(Settlement(each.entry, each.lesson.id, each.reply, outcome))
+    def _learn(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
+        for number, (chunk, meanwhile) in enumerate(prefetched(_parse(entries, _feedback, settled), len(entries))):
+            if number:  # so that a receipt need hold the outcomes of one chunk only
+                self._settle(settled)
+            origin = Origin(self._inbox.partition, chunk[0][1].feedback.entry)
+            for model, received in _by_model(chunk).items():
+                if model in self._held:
+                    continue
+                try:
+                    results = self._engine.learn(model, [each.feedback for each in received], origin, meanwhile)
+                except (ModelError, BusyError) as error:
+                    self._held[model], results = error, []
+                for each, result in zip(received, results, strict=False):
+                    if isinstance(result, InputError):
+                        _refuse(settled, each, result)
+                    else:
+                        settled.append(Settlement(each.entry, each.feedback.id, each.reply, result.outcome))
 
 
 def _parse(
@@ -143,13 +134,12 @@ def _job(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> Jo
     return job
 
 
-def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> _Feedback:
+def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> _Received:
     label = label_of(
         fields.get(b"action", b"").decode("utf-8", "replace"), fields.get(b"label", b"").decode("utf-8", "replace")
     )
-    lesson = Lesson.named(fields.get(b"id", b""), fields.get(b"recipient", b""), Message(*body_of(fields)), label)
-    lesson.entry, lesson.sent = entry.decode(), int(entry.partition(b"-")[0])
-    return _Feedback(entry, identity, reply, lesson)
+    named = fields.get(b"id", b""), fields.get(b"recipient", b"")
+    return _Received(entry, identity, reply, Feedback.named(*named, Message(*body_of(fields)), label, entry.decode()))
 
 
 def _reply(fields: Fields) -> str | None:
@@ -161,5 +151,5 @@ def _refusal(entry: bytes, fields: Fields, error: InputError) -> Settlement:
     return Settlement(entry, (fields.get(b"id") or entry)[:ID_BYTES], _reply(fields), error=str(error))
 
 
-def _refuse(settled: list[Settlement], item: Job | _Feedback, error: InputError) -> None:
+def _refuse(settled: list[Settlement], item: Job | _Received, error: InputError) -> None:
     settled.append(Settlement(item.entry, item.id[:ID_BYTES], item.reply, error=str(error)))

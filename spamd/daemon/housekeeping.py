@@ -4,15 +4,18 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from spamd.engine import recount
-from spamd.engine.core import Engine
+from spamd.engine.engine import Engine
+from spamd.engine.migrations import is_outdated
+from spamd.engine.rebuild import rebuild
 from spamd.errors import InputError, ModelError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store import stats
-from spamd.store.hold import Hold
-from spamd.store.models import LockedError, ModelStore
-from spamd.store.retention import Retainer
+from spamd.store.model.lock import ModelLock
+from spamd.store.model.store import LockedError, ModelStore
+from spamd.store.redis.connection import FullError
+from spamd.store.streams.partition import Partition
+from spamd.store.streams.retention import Retainer
 
 _REPORT_SECONDS = 10
 _REBUILD_PAUSE_SECONDS = 30.0
@@ -37,6 +40,12 @@ class Housekeeper:
     def trim(self) -> None:
         self._retainer.trim()
 
+    def make_room(self, partition: Partition, error: Exception) -> bool:
+        """Only a verdict lets its message be trimmed, so verdicts may pass the limit of a full Redis."""
+        if isinstance(error, FullError) and self._retainer.make_room(partition):
+            return True
+        raise error
+
     @contextlib.contextmanager
     def _going_on(self) -> Iterator[None]:
         """A step that Redis refuses stops no verdict. An outage is the worker's to wait out."""
@@ -59,11 +68,11 @@ class Housekeeper:
         state = store.state()
         if state.locked_until > now:
             return
-        if recount.is_outdated(state):
+        if is_outdated(state):
             if now >= self._rebuild_at.get(name, 0):
                 self._rebuild(store)
         elif state.locked_until:
-            with Hold(store):
+            with ModelLock(store):
                 log.info("removed what an interrupted rebuild or import left", model=name)
         elif max(state.examples.values(), default=0) > (state.settings.max_examples or float("inf")):
             self._engine.learner(name).expire()
@@ -71,7 +80,7 @@ class Housekeeper:
     def _rebuild(self, store: ModelStore) -> None:
         log.info("rebuilding a model that an older tokenizer counted", model=store.name)
         try:
-            log.info("rebuilt", model=store.name, examples=recount.rebuild(store))
+            log.info("rebuilt", model=store.name, examples=rebuild(store))
         except LockedError:
             pass  # another worker was first
         except UnavailableError as error:

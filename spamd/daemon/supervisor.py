@@ -27,7 +27,7 @@ from spamd.errors import SpamdError, UnavailableError
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
-from spamd.store.private import PrivateRedis
+from spamd.store.redis.private import PrivateRedis
 
 _DEFAULT_WORKERS = 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -65,7 +65,7 @@ class Supervisor:
             signal.signal(number, self._stop)
         database = Database(self._settings)
         connect = {"connect": database.private.cli_line} if database.private else {}
-        log.info("starting", redis=database.link.address, workers=len(self._slots), **connect)
+        log.info("starting", redis=database.redis.address, workers=len(self._slots), **connect)
         if self._settings.spamc.listen or self._settings.http.listen:
             self._add_listeners()
         warm_up()
@@ -83,7 +83,7 @@ class Supervisor:
         doors = Doors.open(self._settings)
 
         def listen(slot: Slot) -> None:
-            serve(self._settings, doors, slot.vitals.beat, lambda: setattr(slot.vitals, "started", True))
+            serve(self._settings, doors, slot.vitals.counter, lambda: setattr(slot.vitals, "started", True))
 
         self._slots += [Slot(f"{self._run}-listener-{number}", listen) for number in range(1, len(self._slots) + 1)]
 

@@ -7,25 +7,26 @@ import signal
 import socket
 import time
 from collections.abc import Collection
+from functools import partial
 
 from spamd import limits
 from spamd.daemon.entries import Handler
 from spamd.daemon.housekeeping import Housekeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.configure import store_settings
-from spamd.engine.core import Engine
+from spamd.engine.engine import Engine
 from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
-from spamd.features.document import read
-from spamd.logs import log
+from spamd.logs import Trouble, log
+from spamd.message.document import read
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.channel import DeniedError, MissingGroupError
 from spamd.store.database import Database
-from spamd.store.inbox import Batch, Entry, Inbox
-from spamd.store.streams import Streams
-from spamd.store.topology import TIMEOUT_SECONDS
+from spamd.store.redis.connection import DeniedError, MissingGroupError
+from spamd.store.redis.topology import TIMEOUT_SECONDS
+from spamd.store.streams.inbox import Batch, Inbox
+from spamd.store.streams.partition import Partition
 
 _TICK_SECONDS = 1.0
-_FOLLOW_SECONDS = 0.05
+_PAUSE_SECONDS = 0.05
 _SETTLED_SECONDS = 3.0
 _BATCHES_IN_HAND = 3
 
@@ -34,16 +35,14 @@ class Worker:
     def __init__(self, settings: Settings, name: str, vitals: Vitals, *, careful: bool, condemned: Collection[bytes]):
         """A ``careful`` worker replaces one that died, and takes what that one left one entry at a time."""
         self._settings, self._name, self._vitals, self._condemned = settings, name, vitals, condemned
-        self._database = Database(settings)
-        self._database.link.pulse = vitals.beat
+        self._database = Database(settings, exchanges=vitals.counter)
         self._engine = Engine(self._database)
         self._housekeeper = Housekeeper(self._engine, settings, name)
-        self._partitions, self._handlers = list[Streams](), dict[Inbox, Handler]()
+        self._partitions, self._handlers = list[Partition](), dict[Inbox, Handler]()
         self._careful, self._careless = careful, set[str]()
         self._stopping, self._parent = False, os.getppid()
-        self._troubled_at: float | None = None
+        self._trouble = Trouble("waiting; entries stay in the streams")
         self._paused_until: dict[Inbox, float] = {}
-        self._retrying = set[Inbox]()
         self._next_tick = self._next_follow = 0.0
         self._alarm, self._bell = socket.socketpair()
 
@@ -56,50 +55,50 @@ class Worker:
         while self._running():
             began = time.monotonic()
             try:
-                self._prepare()
-                while self._running():
-                    self._turn()
-                    if self._troubled_at and time.monotonic() - max(began, self._troubled_at) > _SETTLED_SECONDS:
-                        self._troubled_at = None
-                        log.info("resumed")
+                if self._database.private:
+                    self._database.private.start()
+                # After a failover the batch in hand may be of a history that was lost, so none may span a break.
+                with self._database.redis.unbroken():
+                    self._serve(began)
             except (UnavailableError, ModelError, MemoryError) as error:
                 self._note(
                     error if isinstance(error, SpamdError) else UnavailableError("This process is out of memory.")
                 )
                 pause = 0.01 if time.monotonic() - began > _SETTLED_SECONDS else min(2 * pause + 0.01, 1.0)
                 select.select([self._alarm], [], [], pause)
-        with contextlib.suppress(UnavailableError, ModelError):
-            self._leave()
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
 
     def _running(self) -> bool:
-        self._vitals.beat()
+        self._vitals.beats += 1
         return not self._stopping and os.getppid() == self._parent
+
+    def _serve(self, began: float) -> None:
+        self._prepare()
+        while self._running():
+            self._turn()
+            if (noted_at := self._trouble.noted_at) > 0 and time.monotonic() - max(began, noted_at) > _SETTLED_SECONDS:
+                self._trouble.end()
+        with contextlib.suppress(UnavailableError, ModelError):
+            self._leave()
 
     def _prepare(self) -> None:
         """Put in place all that Redis may have lost."""
-        if self._database.private:
-            self._database.private.start()
-        # After a failover the batch in hand may be of a history that was lost, so none may span a break.
-        self._database.link.pin()
         self._housekeeper.trim()  # first, since a full Redis may refuse the steps below
         try:
             store_settings(self._database, self._settings.models, overwrite=not self._vitals.configured)
         except ModelError:
             if not self._vitals.configured:  # after start-up, it holds up only the entries that need it
                 raise
-        self._database.layout.arrange(None if self._vitals.configured else self._settings.partitions)
+        self._database.partitions.arrange(None if self._vitals.configured else self._settings.partitions)
         self._vitals.configured = True
-        self._partitions = self._database.layout.partitions
-        for streams in self._partitions:
-            streams.create_groups()
-        self._handlers = {
-            Inbox(streams, stream, self._name, self._settings.reclaim_seconds): Handler(self._engine, streams)
-            for streams in self._partitions
-            for stream in (streams.keys.feedback, streams.keys.messages)
-        }
+        self._partitions, self._handlers = self._database.partitions.current, {}
+        for partition in self._partitions:
+            partition.create_groups()
+            for stream in (partition.keys.feedback, partition.keys.messages):
+                inbox = Inbox(partition, stream, self._name, self._settings.reclaim_seconds)
+                self._handlers[inbox] = Handler(self._engine, inbox, partial(self._housekeeper.make_room, partition))
         for name in self._database.model_names():
             with contextlib.suppress(ModelError, InputError):  # this holds up only the entries that need it
                 self._engine.model(name)
@@ -116,27 +115,16 @@ class Worker:
         if isinstance(error, MissingGroupError):
             log.warning("a stream or its group was deleted; creating it again")
         else:
-            self._complain(error)
-
-    def _complain(self, error: SpamdError) -> None:
-        if self._troubled_at is None:
-            log.warning("waiting; entries stay in the streams", cause=str(error))
-        self._troubled_at = time.monotonic()
+            self._trouble.note(error)
 
     def _turn(self) -> None:
-        began = time.monotonic()
+        began, wait_ms = time.monotonic(), int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
         self._paused_until = {inbox: until for inbox, until in self._paused_until.items() if until > began}
         active = [inbox for inbox in self._handlers if inbox not in self._paused_until]
         for inbox in active:
             if inbox.requested_at is None:
-                if inbox in self._retrying and not inbox.more:
-                    # Only between two reads: one under way would pass over feedback that must come first.
-                    inbox.after, inbox.more = b"0", inbox.after != b"0"
-                    self._retrying.remove(inbox)
-                wait_ms = int(1000 * min(_TICK_SECONDS, self._settings.reclaim_seconds))
-                inbox.request(
-                    1 if self._careful and inbox.stream not in self._careless else limits.BATCH_ENTRIES, wait_ms
-                )
+                is_careful = self._careful and inbox.stream not in self._careless
+                inbox.request(1 if is_careful else limits.BATCH_ENTRIES, wait_ms)
         sources: list[Inbox | socket.socket] = [*active, self._alarm]
         wake_at = min([self._next_follow, *self._paused_until.values()])
         ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
@@ -145,62 +133,47 @@ class Worker:
             if inbox in ready:
                 self._handle(inbox, inbox.receive())
             elif now - (inbox.requested_at or now) > TIMEOUT_SECONDS:
-                raise UnavailableError(f"Redis at {self._database.link.address} does not answer.")
+                raise UnavailableError(f"Redis at {self._database.redis.address} does not answer.")
         if now >= self._next_tick:
             self._next_tick = now + _TICK_SECONDS
             self._keep_house()
         if now >= self._next_follow:
             self._next_follow = now + _TICK_SECONDS
             with contextlib.suppress(ModelError):
-                # While another worker learns in bulk, follow closely: the change log is short.
-                self._next_follow = now + (_FOLLOW_SECONDS if self._engine.follow() else _TICK_SECONDS)
+                self._next_follow = now + self._engine.follow()
 
     def _handle(self, inbox: Inbox, batch: Batch | None) -> None:
         if batch is None:
             # Another worker is learning. Waiting on the stream would only take its entries, one by one.
-            self._paused_until[inbox], inbox.more = time.monotonic() + _FOLLOW_SECONDS, True
-            self._next_follow = min(self._next_follow, time.monotonic() + _FOLLOW_SECONDS)
+            self._paused_until[inbox] = time.monotonic() + _PAUSE_SECONDS
+            self._next_follow = min(self._next_follow, self._paused_until[inbox])
             return
         self._count_lost(inbox, batch.lost)
         if batch.repeated <= 0:
             self._careless.add(inbox.stream)
         if not (entries := batch.entries):
             return
-        handler = self._handlers[inbox]
         for entry in entries if self._condemned else ():
             if inbox.name_of(entry) in self._condemned:
                 error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")
-                handler.reject(inbox.stream, entry, error)
-                inbox.more = True
+                self._handlers[inbox].reject(entry, error)
                 return
         if len(entries) == 1:
             self._vitals.in_hand = inbox.name_of(entries[0])
-        elif inbox.more and not (inbox.is_feedback or inbox.reclaimed or self._stopping):
-            # Redis reads the next batch while this one is scored.
-            inbox.request(limits.BATCH_ENTRIES, 0, after=entries[-1][0])
+        elif not self._stopping:
+            inbox.prefetch(entries[-1])
         try:
-            held = self._learn(inbox, entries) if inbox.is_feedback else handler.messages(entries)
+            if held := self._handlers[inbox].handle(entries):
+                self._trouble.note(held)
         except SpamdError:
             raise
         except Exception:
             # The worker ends. That counts against the entry in hand only if an empty message does not fail too.
             in_hand, self._vitals.in_hand = self._vitals.in_hand, b""
-            self._engine.classify(DEFAULT_MODEL, [read("")])
+            self._engine.classify(DEFAULT_MODEL, [read("")], {})
             self._vitals.in_hand = in_hand
             raise
-        if held:
-            inbox.after = entries[-1][0]
-            self._complain(held)
         self._vitals.in_hand = b""
-
-    def _learn(self, inbox: Inbox, entries: list[Entry]) -> SpamdError | None:
-        """Gives the reason if some stay pending."""
-        handler = self._handlers[inbox]
-        if inbox.after == b"0":
-            handler.held.clear()
-        pending = handler.feedback(entries, "" if inbox.more and not self._stopping else self._name)
-        inbox.more |= pending and not handler.held
-        return next(iter(handler.held.values()), None)
 
     def _count_lost(self, inbox: Inbox, lost: int) -> None:
         if lost:
@@ -208,17 +181,15 @@ class Worker:
             log.error("entries were deleted before they were finished", count=lost, stream=inbox.stream)
 
     def _keep_house(self) -> None:
-        self._database.layout.arrange(None)
-        if self._database.layout.partitions is not self._partitions:
+        self._database.partitions.arrange(None)
+        if self._database.partitions.current is not self._partitions:
             raise UnavailableError("The number of partitions has changed.")
-        self._retrying = set(self._handlers)
         for inbox in self._handlers:
-            if not inbox.is_feedback:
-                taken, lost = inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, limits.BATCH_ENTRIES)
-                self._count_lost(inbox, lost)
-                if taken:
-                    inbox.reclaimed = True
-                    log.info("took over idle entries", count=taken, stream=inbox.stream)
+            inbox.retry()
+            taken, lost = (0, 0) if inbox.is_feedback else inbox.reclaim(limits.BATCH_ENTRIES)
+            self._count_lost(inbox, lost)
+            if taken:
+                log.info("took over idle entries", count=taken, stream=inbox.stream)
         self._housekeeper.report()
         self._housekeeper.free_memory()
 
@@ -228,11 +199,6 @@ class Worker:
         for inbox in self._handlers:
             inbox.close()
             for _ in range(_BATCHES_IN_HAND):
-                inbox.more = True
-                inbox.request(limits.BATCH_ENTRIES, 0, take_new=False)
-                self._handle(inbox, inbox.receive())
-            if inbox.is_feedback:
-                inbox.streams.settle(inbox.stream, [], release=self._name)
-            else:
-                inbox.streams.reclaim(self._name, self._settings.reclaim_seconds, 0)
+                self._handle(inbox, inbox.receive_delivered())
+            inbox.leave()
         self._housekeeper.report(leaving=True)

@@ -7,7 +7,7 @@ import msgspec
 from spamd.errors import SettingsError
 from spamd.settings import DEFAULT_MODEL, ModelSettings
 from spamd.store.database import Database
-from spamd.store.models import State
+from spamd.store.model.state import State
 
 
 def store_settings(database: Database, models: Mapping[str, ModelSettings], *, overwrite: bool) -> None:

@@ -1,4 +1,4 @@
-"""A message's text in pieces, each with its share of the score."""
+"""Why a message got its score: the strongest features, and each piece of its text with its share."""
 
 import re
 from collections.abc import Sequence
@@ -7,18 +7,37 @@ from itertools import pairwise
 import numpy as np
 
 from spamd.engine.model import Model
-from spamd.engine.scoring import feature_weights
-from spamd.features.document import Document
-from spamd.features.spans import FAMILY, PLACE
+from spamd.estimators.base import Estimator, Floats, Scores
+from spamd.features.keys import FAMILY, PLACE, Features
 from spamd.features.tokenizer import WORD_FAMILIES
+from spamd.message.document import Document
 
 Pieces = list[tuple[str, float]]
 
+_EVIDENCE = 20
 _UNSPACED = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uff0f\uff1a-\uff20"
 _PIECE = re.compile(rf"\s*+(?:[{_UNSPACED}]|[!-/:-@\[-`{{-~]++|[^\s!-/:-@\[-`{{-~{_UNSPACED}]++)")
 
 
-def tint(model: Model, document: Document, characters: int) -> tuple[Pieces, Pieces]:
+def feature_weights(estimator: Estimator, features: Features, scores: Scores, index: int) -> Floats:
+    """For one message: log odds for the label that the score is about, against its strongest rival."""
+    subject, own = estimator.spam if estimator.spam >= 0 else scores.winners[index], features.of_message(index)
+    rival = next(label for label in np.argsort(-scores.posteriors[index]) if label != subject)
+    weights: Floats = scores.evidence[own, subject] - scores.evidence[own, rival]
+    return weights
+
+
+def explanation(
+    estimator: Estimator, features: Features, scores: Scores, index: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """One message's evidence and posteriors."""
+    weights, own = feature_weights(estimator, features, scores, index), features.of_message(index)
+    strongest = np.argsort(-np.abs(weights), kind="stable")[: min(_EVIDENCE, int(np.count_nonzero(weights)))]
+    evidence = dict(zip(features.names(own[strongest]), weights[strongest].tolist(), strict=True))
+    return evidence, dict(zip(estimator.labels, scores.posteriors[index].tolist(), strict=True))
+
+
+def weighed_pieces(model: Model, document: Document, characters: int) -> tuple[Pieces, Pieces]:
     """The subject, and the start of the text.
 
     Each piece is read by itself and with its neighbour, and gets the weights of the features that it
@@ -26,7 +45,7 @@ def tint(model: Model, document: Document, characters: int) -> tuple[Pieces, Pie
     """
     estimator = model.estimator
     features = estimator.features([document])
-    scores = model.score(features, model.counts(features))
+    scores = model.score_without(features)
     weights = dict(zip(features.keys.tolist(), feature_weights(estimator, features, scores, 0).tolist(), strict=True))
 
     def weigh(field: str, texts: Sequence[str]) -> list[float]:
@@ -34,7 +53,7 @@ def tint(model: Model, document: Document, characters: int) -> tuple[Pieces, Pie
             return []
         own = estimator.features([Document(**{field: text}) for text in texts])  # type: ignore[arg-type]
         of_words = (own.spans[:, FAMILY] < WORD_FAMILIES) | (own.spans[:, PLACE] >= 0)
-        sums = np.append(0, np.cumsum([weights.get(key, 0.0) for key in own.keys.tolist()] * of_words))
+        sums = np.append(0, np.cumsum(np.where(of_words, [weights.get(key, 0.0) for key in own.keys.tolist()], 0)))
         shares: list[float] = np.diff(sums[own.offsets]).tolist()
         return shares
 

@@ -8,7 +8,7 @@ from spamd.errors import InputError
 T = TypeVar("T")
 
 
-def isolating(handle: Callable[[list[T]], None], items: list[T], refuse: Callable[[T, InputError], None]) -> None:
+def isolating(handle: Callable[[list[T]], object], items: list[T], refuse: Callable[[T, InputError], None]) -> None:
     """Halve a batch that has bad input until the items at fault stand alone. No other failure is an item's fault."""
     try:
         handle(items)

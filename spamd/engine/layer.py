@@ -4,40 +4,46 @@ A layer has its own examples, and one count for each word and label: the sum of 
 process keeps a layer; each batch fetches what it needs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from spamd.engine import recount
-from spamd.engine.model import Model, check_tokenizer
+from spamd.engine.migrations import migrated
+from spamd.engine.model import Model
+from spamd.engine.shares import Share
+from spamd.errors import UnavailableError
 from spamd.estimators.adaptive import personal_evidence
 from spamd.estimators.base import Floats, Scores
 from spamd.estimators.table import Counts
-from spamd.features.spans import FAMILY, Features
-from spamd.features.version import VERSION
-from spamd.store.models import FORMAT, ModelStore, State, fetch_layers
-
-_USUAL = (b"1", VERSION.encode()), (b"%d" % FORMAT, VERSION.encode()), (None, None)
+from spamd.features.keys import FAMILY, Features
+from spamd.store.model.counts import StoredCounts
+from spamd.store.model.store import ModelStore
 
 
-class Layer(Model):
-    """The shared model as one recipient sees it, for learning that recipient's labels."""
+class OutdatedError(UnavailableError):
+    def __init__(self, layers: list[ModelStore]) -> None:
+        super().__init__("Another version of spamd has just changed a personal layer. Try again.")
+        self.layers = layers
+
+
+class Layer:
+    """What a ``Learner`` needs of a model, for one recipient's labels."""
 
     def __init__(self, shared: Model, store: ModelStore) -> None:
-        self._shared, self.store, self._position = shared, store, None
+        self._shared, self.store = shared, store
 
-    def refresh(self) -> bool:
+    def refresh(self) -> None:
         self._shared.refresh()
         self.estimator, self.totals = self._shared.estimator, self._shared.totals
-        self.state = _usable(self._shared, self.store)
-        return True
+        self.state = migrated(self.store, self.estimator.settings)
 
-    def counts(self, features: Features) -> Counts:
-        return self._shared.counts(features)
-
-    def score(self, features: Features, counts: Counts) -> Scores:
-        stores = dict.fromkeys(range(len(features.offsets) - 1), self.store)
+    def score_without(self, features: Features, _: Sequence[Share]) -> Scores:
+        """A layer's examples are not in the shared counts."""
+        counts, stores = self._shared.counts(features), dict.fromkeys(range(len(features.offsets) - 1), self.store)
         return self.estimator.score(features, counts, self.totals, evidence_of(stores, self._shared, features, counts))
+
+    def committed(self, *_: object) -> None:
+        """There is no copy to keep up."""
 
 
 def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
@@ -45,28 +51,19 @@ def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Featu
     labels, sizes, places = shared.estimator.labels, np.diff(features.offsets), list(stores)
     layer_of = np.full(len(sizes), -1)
     layer_of[places] = np.arange(len(places))
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    words = np.flatnonzero((layer_of[owners] >= 0) & features.families.plain[features.spans[:, FAMILY]]).astype(
-        np.int32
-    )
+    owners, has_plain = np.repeat(np.arange(len(sizes)), sizes), features.families.plain[features.spans[:, FAMILY]]
+    words = np.flatnonzero((layer_of[owners] >= 0) & has_plain).astype(np.int32)
     names, bounds = features.names(words), np.searchsorted(words, features.offsets).tolist()
-    asked = [(store, names[bounds[place] : bounds[place + 1]]) for place, store in stores.items()]
-    found = fetch_layers(asked, labels)
-    if unusual := [store for store, own in zip(stores.values(), found.versions, strict=True) if own not in _USUAL]:
-        for store in unusual:
-            _usable(shared, store)
-        found = fetch_layers(asked, labels)
+    found = StoredCounts.of_layers(
+        [(each.counts(labels), names[bounds[n] : bounds[n + 1]]) for n, each in stores.items()]
+    )
+    if outdated := [
+        each for each, is_current in zip(stores.values(), found.are_current, strict=True) if not is_current
+    ]:
+        raise OutdatedError(outdated)
     weights = np.array(found.counts, np.int32).reshape(len(labels), -1).T
     known = weights.sum(axis=1) > 0
     rows, evidence = words[known], np.zeros((len(counts), len(labels)))
     examples = np.array(found.examples, np.int32).reshape(-1, len(labels))[layer_of[owners[rows]]]
     evidence[rows] = personal_evidence(counts[rows], sizes[owners[rows]], shared.totals, weights[known], examples)
     return evidence
-
-
-def _usable(shared: Model, store: ModelStore) -> State:
-    if recount.is_outdated(state := store.state()):  # there may be millions, so each is rebuilt when it is needed
-        recount.rebuild(store, shared.estimator.settings)
-        state = store.state()
-    check_tokenizer(store.name, state)
-    return state

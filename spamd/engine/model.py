@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from spamd import estimators
-from spamd.errors import InputError, ModelError
+from spamd.engine.migrations import check_tokenizer
+from spamd.engine.shares import Share, add_shares
+from spamd.errors import InputError
 from spamd.estimators.base import Scores, Totals
 from spamd.estimators.table import Counts, Table
-from spamd.features.columns import column_of
-from spamd.features.spans import Features, Keys, keys_of
-from spamd.features.version import VERSION
+from spamd.features.keys import Features, Keys, keys_of
 from spamd.settings import DEFAULT_MODEL
-from spamd.store.keys import column_names
-from spamd.store.models import Delta, Logged, ModelStore, State
+from spamd.store.model.counts import Delta, Logged
+from spamd.store.model.state import State
+from spamd.store.model.store import ModelStore
 
 
 class BehindError(Exception):
@@ -61,16 +62,21 @@ class Model:
         self.state, self._position = state, state.head
         examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
         self._seen = state.head if any(examples) else ""
-        self.totals = Totals(examples, state.totals(self.columns), self._values)
+        self.totals = Totals(examples, state.totals(self.stored.columns), self._values)
 
     def counts(self, features: Features) -> Counts:
         """A row for each feature."""
         if self._copying:
             return self._table.look_up(features.keys)
-        return fetch(self.store, self.columns, features).look_up(features.keys)
+        _, first, rows = np.unique(features.keys, return_index=True, return_inverse=True)
+        fetched: Counts = np.array(self.stored.fetch(features.names(first.astype(np.int32))), np.int32).T[rows]
+        return np.ascontiguousarray(fetched)
 
-    def score(self, features: Features, counts: Counts) -> Scores:
-        return self.estimator.score(features, counts, self.totals)
+    def score_without(self, features: Features, own: Sequence[Share] = ()) -> Scores:
+        """An example is weighed against the model without itself."""
+        counts = self.counts(features)
+        add_shares(counts, np.arange(len(counts), dtype=np.int32), features, own)
+        return self.estimator.score(features, counts.clip(0), self.totals)
 
     def _check(self, state: State) -> None:
         name = self.store.name
@@ -85,35 +91,24 @@ class Model:
         zero at some moment of the scan; as no count goes below zero, it is exact from then on.
         """
         state = self.store.state()
-        breaks = self.store.link.breaks
         self._check(state)
         self.estimator = estimators.create(state.settings, state.salt)
-        self.columns = column_names(self.estimator.labels)
+        self.stored = self.store.counts(self.estimator.labels)
         self._copying = self._wants_copy or self.estimator.counts_values
         self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
-        for number, column in enumerate(self.columns if self._copying else ()):
-            cursor: int | None = 0
-            position = state.head
-            while cursor is not None:
-                state, reached, changes, page = self.store.follow(position, column, cursor)
-                if (
-                    reached is None
-                    or self.store.link.breaks != breaks
-                    or (reached != position and self._is_apart(state))
-                ):
-                    return None
-                position = reached
-                self._apply(changes)
-                if page:
-                    keys, values = keys_of(page.names, self.estimator.salt), np.array(page.counts, np.int32)
-                    of = list(map(column_of, page.names)) if self.estimator.counts_values else []
-                    self._write(number, keys, values, of, replace=True)
-                    cursor = page.cursor or None
+        head = state.head
+        for found in self.stored.scan(head, range(len(self.stored.columns) if self._copying else 0)):
+            if found.position is None or (found.position != head and self._is_apart(found.state)):
+                return None
+            self._apply(found.changes)
+            keys, of = keys_of(found.names, self.estimator.salt), self.estimator.columns_of(found.names)
+            self._write(found.column, keys, np.array(found.counts, np.int32), of, replace=True)
+            state = found.state
         return state
 
     def _catch_up(self, position: str) -> State | None:
         while True:
-            state, reached, changes, _ = self.store.follow(position)
+            state, reached, changes, *_ = self.stored.follow(position)
             if reached is None or self._is_apart(state):
                 return None
             self._apply(changes)
@@ -151,22 +146,6 @@ class Model:
 
 def _changes(head: str) -> int:
     return int(head.partition("-")[0] or 0)
-
-
-def fetch(store: ModelStore, columns: list[str], features: Features) -> Table:
-    """A table of just these features, in one round trip."""
-    table = Table(len(columns) // 2)
-    rows, first = np.unique(table.insert(features.keys), return_index=True)
-    table.counts[rows] = np.array(store.fetch(columns, features.names(first.astype(np.int32))), np.int32).T
-    return table
-
-
-def check_tokenizer(name: str, state: State) -> None:
-    if state.has_other_tokenizer:
-        raise ModelError(
-            f"The model {name!r} was counted by tokenizer {state.tokenizer}, and this is {VERSION}. "
-            "Use one version of spamd throughout; `spamd run` or `spamd rebuild` recounts an older model."
-        )
 
 
 def unknown_model(name: str) -> InputError:

@@ -1,17 +1,23 @@
-"""Score a batch and publish its verdicts. Workers and listeners both do it here."""
+"""The one step that classifies a batch and publishes its verdicts, for workers and listeners alike."""
 
+import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
-from spamd.engine.core import Engine
-from spamd.features.document import Document
+from spamd.engine.classify import Asked
+from spamd.engine.engine import Engine
+from spamd.errors import UnavailableError
+from spamd.message.document import Document
 from spamd.results import Verdict
-from spamd.store.streams import Extra, Streams
+from spamd.store.streams import answers
+from spamd.store.streams.answers import Extra
+from spamd.store.streams.partition import Partition
 
 LATENCY_BOUNDS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000)
 """In milliseconds."""
@@ -25,18 +31,43 @@ class Job(Struct, gc=False):
     reply: str | None = None
     explain: bool = False
     recipient: bytes = b""
+    arrived: float = 0.0
+    """At a listener, by the monotonic clock."""
 
 
-def score(engine: Engine, model: str, jobs: Sequence[Job]) -> list[Verdict]:
-    explain = {place for place, job in enumerate(jobs) if job.explain}
-    recipients = {place: job.recipient for place, job in enumerate(jobs) if job.recipient}
-    return engine.classify(model, [job.document for job in jobs], explain, recipients)
+def classify_and_publish(
+    engine: Engine, model: str, jobs: Sequence[Job], source: Partition | str, recover: Callable[[Exception], bool]
+) -> list[Verdict]:
+    """``source`` is the partition that the messages wait in, or the name of the listener that took them.
+
+    ``recover`` is told why publishing failed. It raises, or gives whether to try again past Redis' memory limit.
+    """
+    options = {n: Asked(job.explain, job.recipient) for n, job in enumerate(jobs) if job.explain or job.recipient}
+    verdicts = engine.classify(model, [job.document for job in jobs], options)
+    if isinstance(source, Partition):
+        entries, now = _publish(source, "", jobs, verdicts, recover)
+        counted = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry]
+        added = Counter([entry.partition(b"-")[0] for entry in entries if entry])
+        _count(engine, counted, "stream", {now - int(ms): number for ms, number in added.items()})
+        return verdicts
+    try:
+        shares = engine.database.partitions.by_partition([job.id for job in jobs])
+    except UnavailableError as error:
+        shares = []
+        recover(error)
+    for partition, places in shares:
+        entries, _ = _publish(partition, source, [jobs[n] for n in places], [verdicts[n] for n in places], recover)
+        for place, entry in zip(places, entries, strict=False):
+            verdicts[place].entry = entry.decode() if entry else None
+    answered = time.monotonic()
+    _count(engine, verdicts, source, Counter([1000 * (answered - job.arrived) for job in jobs]))
+    return verdicts
 
 
-def publish(
-    streams: Streams, jobs: Sequence[Job], verdicts: Sequence[Verdict], via: str = ""
+def _publish(
+    partition: Partition, via: str, jobs: Sequence[Job], verdicts: list[Verdict], recover: Callable[[Exception], bool]
 ) -> tuple[list[bytes | None], int]:
-    """Gives each verdict's entry id, or None where another worker was first; and Redis' time in milliseconds."""
+    """Gives each message's entry id, or None where another worker was first; and Redis' time in milliseconds."""
     columns: list[Sequence[bytes | str]] = [
         [job.entry for job in jobs],
         [job.id for job in jobs],
@@ -50,10 +81,14 @@ def publish(
         for n, job in enumerate(jobs)
         if job.reply or job.explain or job.recipient
     }
-    return streams.publish(verdicts[0].model, via, columns, extras)
+    send = partial(answers.publish, partition, verdicts[0].model, via, columns, extras)
+    try:
+        return send()
+    except Exception as error:
+        return send(past_limit=True) if recover(error) else ([], 0)
 
 
-def count(engine: Engine, verdicts: Sequence[Verdict], via: str, waits: Counter[float]) -> None:
+def _count(engine: Engine, verdicts: Sequence[Verdict], via: str, waits: Mapping[float, int]) -> None:
     """``waits`` has how many of the messages waited how many milliseconds."""
     for (label, unsure), number in Counter([(verdict.label, verdict.unsure) for verdict in verdicts]).items():
         engine.events["verdicts", verdicts[0].model, label, "unsure" if unsure else "sure"] += number

@@ -8,18 +8,38 @@ from numpy.typing import NDArray
 from spamd.compiled import compiled
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts, Table
-from spamd.features.columns import column_of
-from spamd.features.spans import FAMILY, Features, Indices
-from spamd.store.models import Delta, Logged
+from spamd.features.keys import FAMILY, Features
+from spamd.store.model.counts import Delta, Logged
+from spamd.store.model.examples import Example
+from spamd.store.model.store import ModelStore
+from spamd.text.codes import Indices
 
-FIELDS_PER_COMMIT = 15_000
-"""About 15 ms of Redis' time."""
+_FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
+_MOST_EXAMPLES = 1001
 
 Share = tuple[int, int, int, int]
 """A message's place in the features, a label's number, and what it adds to the plain count and the surprise."""
 
 
-def deltas(estimator: Estimator, features: Features, shares: Sequence[Share]) -> list[Delta]:
+class Steps:
+    """How many examples to commit at a time, so that no script blocks Redis for long."""
+
+    size = 32
+
+    def fits(self, examples: int, deltas: Sequence[Delta]) -> bool:
+        """If not, take a step of the new size."""
+        if fields := sum(len(each.names) for each in deltas):
+            self.size = max(1, min(examples * _FIELDS_PER_COMMIT // fields, _MOST_EXAMPLES))
+        return fields <= 2 * _FIELDS_PER_COMMIT or examples == 1
+
+
+def share_of(place: int, example: Example, estimator: Estimator, store: ModelStore, sign: int = 1) -> Share:
+    """A personal layer keeps one count, of weights."""
+    plain, surprise = (example.weight, 0) if store.recipient else (1, example.weight)
+    return place, estimator.labels.index(example.label), sign * plain, sign * surprise
+
+
+def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share]) -> list[Delta]:
     table = Table(len(estimator.labels))
     rows = table.insert(features.keys)
     add_shares(table.counts, rows, features, shares)
@@ -29,14 +49,10 @@ def deltas(estimator: Estimator, features: Features, shares: Sequence[Share]) ->
     for column, sums in enumerate(table.counts.T):
         if len(at := np.flatnonzero(sums)):
             names, keys = features.names(spelled_by[at]), features.keys[spelled_by[at]]
-            of = list(map(column_of, names)) if estimator.counts_values else []
+            of = estimator.columns_of(names)
             logged = Logged(column, keys.astype("<u8").tobytes(), sums[at].astype("<i4").tobytes(), of)
             found.append(Delta(column, names, sums[at].tolist(), logged))
     return found
-
-
-def size(changes: Sequence[Delta]) -> int:
-    return sum(len(each.names) for each in changes)
 
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:
@@ -53,5 +69,6 @@ def _add(
     for share in range(len(shares)):
         message, label = shares[share, 0], shares[share, 1]
         for feature in range(offsets[message], offsets[message + 1]):
+            # A product, since no processor can foresee which features have a plain count.
             counts[rows[feature], label] += shares[share, 2] * has_plain[spans[feature, FAMILY]]
             counts[rows[feature], labels + label] += shares[share, 3]

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from spamd.engine.model import Model
-from spamd.features.spans import from_names
+from spamd.features.keys import from_names
 
 MOST_SCANNED = 200_000
 
@@ -31,7 +31,7 @@ class Top(Struct):
 def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -> Top:
     """For each label, the features that speak most for it. Only those with plain counts are ranked."""
     labels = model.estimator.labels
-    scans = [_scan(model, column, max(1, most_scanned // len(labels))) for column in model.columns[: len(labels)]]
+    scans = [_scan(model, column, max(1, most_scanned // len(labels))) for column in range(len(labels))]
     names = sorted(
         {name for found, _ in scans for name in found if not (model.estimator.weighs and _DERIVED.match(name))}
     )
@@ -51,14 +51,11 @@ def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -
     return top
 
 
-def _scan(model: Model, column: str, most: int) -> tuple[list[str], bool]:
+def _scan(model: Model, column: int, most: int) -> tuple[list[str], bool]:
     """Names in one column of counts, and whether they are all."""
-    names, position, cursor = list[str](), model.state.head, 0
-    while len(names) < most:
-        state, _, _, page = model.store.follow(position, column, cursor)
-        position = state.head
-        if page:
-            names += page.names
-            if not (cursor := page.cursor):
-                return names[:most], len(names) <= most
-    return names[:most], False
+    names: list[str] = []
+    for found in model.stored.scan(model.state.head, [column]):
+        names += found.names
+        if len(names) > most:
+            return names[:most], False
+    return names, True

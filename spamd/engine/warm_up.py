@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 
 from spamd import estimators
-from spamd.engine import counting
+from spamd.engine.shares import add_shares, deltas_of
 from spamd.estimators.base import Totals
 from spamd.estimators.table import Table
-from spamd.features import alphabet
-from spamd.features.document import read
-from spamd.features.spans import keys_of
+from spamd.features.keys import keys_of
 from spamd.limits import TEXT_CHARACTERS
+from spamd.message.document import read
 from spamd.settings import ModelSettings
+from spamd.text import alphabet
 
 # The alphabets of Europe and the Middle East, symbols, styled letters and emoji.
 _COMMON_BLOCKS = (0, 0x700), (0x2000, 0x27C0), (0x1D400, 0x1D800), (0x1F100, 0x1FB00)
@@ -25,8 +25,8 @@ def warm_up() -> None:
         alphabet.fill(np.arange(*block, dtype=np.uint32))
     estimator, table = estimators.create(ModelSettings()), Table(2)
     features = estimator.features([read(None, _MAIL), read("a " * TEXT_CHARACTERS)])
-    table.insert(keys_of(counting.deltas(estimator, features, [(0, 0, 1, 1)])[0].names, ""))
+    table.insert(keys_of(deltas_of(estimator, features, [(0, 0, 1, 1)])[0].names, ""))
     table.sweep()
     counts = table.look_up(features.keys)
-    counting.add_shares(counts, features.of_message(0), features, [])
+    add_shares(counts, features.of_message(0), features, [])
     estimator.score(features, counts, Totals([1, 1], [1, 1, 1, 1], {}))

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from spamd.compiled import compiled
 from spamd.estimators.table import Counts
-from spamd.features.document import Document
-from spamd.features.spans import Features, Indices
+from spamd.features.columns import column_of
+from spamd.features.keys import Features
+from spamd.message.document import Document
 from spamd.settings import NORMAL, SPAM, ModelSettings
+from spamd.text.codes import Indices
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -53,6 +55,9 @@ class Estimator(ABC):
 
     def check(self, documents: Sequence[Document]) -> None:  # noqa: B027
         """Raise ``InputError`` if a document holds nothing of the kind that this estimator reads."""
+
+    def columns_of(self, names: Sequence[str]) -> list[str]:
+        return list(map(column_of, names)) if self.counts_values else []
 
     @abstractmethod
     def features(self, documents: Sequence[Document]) -> Features: ...

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import compiled
-from spamd.features.spans import Indices, Keys
+from spamd.features.keys import Keys
+from spamd.text.codes import Indices
 
 Counts = NDArray[np.int32]
 

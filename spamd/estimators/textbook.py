@@ -8,8 +8,8 @@ from spamd.errors import InputError
 from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
 from spamd.estimators.table import Counts
 from spamd.features.columns import bounded, column_of, column_values
-from spamd.features.document import Document, well_formed
-from spamd.features.spans import Features, from_names
+from spamd.features.keys import Features, from_names
+from spamd.message.document import Document, well_formed
 
 _SURE_PROBABILITY = 0.9
 

@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import compiled
+from spamd.text.codes import Codes, Indices, code_points
 
-Codes = NDArray[np.uint32]
 Keys = NDArray[np.uint64]
-Indices = NDArray[np.int32]
 
 START, END, FAMILY, PLACE = range(4)
 """The columns of a span. Its place is its token's number in the body, or -1."""
@@ -53,10 +52,6 @@ class Features(NamedTuple):
 
     def of_message(self, index: int) -> Indices:
         return np.arange(self.offsets[index], self.offsets[index + 1], dtype=np.int32)
-
-
-def code_points(text: str) -> Codes:
-    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
 
 
 def keys_of(names: Sequence[str], salt: str) -> Keys:

@@ -3,33 +3,32 @@
 import asyncio
 import contextlib
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from spamd import estimators, logs
-from spamd.engine import publishing
-from spamd.engine.core import Engine
+from spamd.engine.body import for_retention, storable
+from spamd.engine.engine import FOLLOW_SECONDS, Engine
 from spamd.engine.isolating import isolating
-from spamd.engine.lessons import Body, Lesson
+from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.model import BehindError, Model
-from spamd.engine.publishing import Job
+from spamd.engine.publish import Job, classify_and_publish
 from spamd.errors import InputError, ModelError, SpamdError, UnavailableError
-from spamd.features.document import Message, content_id, id_bytes
 from spamd.limits import BATCH_ENTRIES
-from spamd.logs import log
-from spamd.results import Outcome, Verdict
+from spamd.logs import Trouble, log
+from spamd.message.document import Message
+from spamd.message.identity import content_id, id_bytes
+from spamd.results import Verdict
 from spamd.settings import is_model_name
 from spamd.store import stats
-from spamd.store.channel import BrokenError
 from spamd.store.database import Database
+from spamd.store.redis.connection import BrokenError
 
 T = TypeVar("T")
 Answer = Callable[[Verdict | SpamdError], None]
 
-_QUIET_SECONDS = 60
 _QUIET_TURNS, _GATHERED = 3, 64
 
 
@@ -53,16 +52,15 @@ def failure(error: BaseException) -> SpamdError:
 
 def job_of(message: Message, explain: bool = False) -> Job:
     """A message without an id is known by its content, as it is when it is labelled."""
-    document, content = Body.document_of(message), content_id(message)
+    document, content = storable(message), content_id(message)
     identity = id_bytes(message.id) if message.id else content.encode()
     recipient = id_bytes(message.recipient or "", "recipient")
-    return Job(Body.for_retention(content, document), identity, document, None, explain, recipient)
+    return Job(for_retention(content, document), identity, document, None, explain, recipient)
 
 
 class _Waiting(NamedTuple):
     job: Job
     answer: Answer
-    since: float
 
 
 class _Office:
@@ -75,7 +73,7 @@ class _Office:
         return await asyncio.get_running_loop().run_in_executor(self._thread, task, self._engine)
 
 
-class Desk:
+class Batcher:
     """Only scoring runs on the event loop."""
 
     def __init__(self, database: Database) -> None:
@@ -88,12 +86,14 @@ class Desk:
         self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], list[_Waiting]] = {}
         self.in_office, self._in_review = _Office(database), _Office(database)
-        self._complained: dict[str, float] = {}
+        self._no_verdict = Trouble("no verdict can be given")
+        self._not_retained = Trouble("verdicts are given but not retained")
 
     def classify(self, via: str, model: str, job: Job, answer: Answer) -> None:
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self._gather, 0, 0)
-        self._waiting.setdefault((via, model), []).append(_Waiting(job, answer, time.monotonic()))
+        self._waiting.setdefault((via, model), []).append(_Waiting(job, answer))
+        job.arrived = time.monotonic()
         self._arrivals += 1
 
     async def verdicts(self, via: str, jobs: list[tuple[str, Job]]) -> list[Verdict | SpamdError]:
@@ -111,15 +111,12 @@ class Desk:
             await answered.wait()
         return [results[place] for place in range(len(jobs))]
 
-    async def learn(self, model: str, lessons: list[Lesson]) -> list[Outcome | InputError]:
-        def learn(engine: Engine) -> list[Outcome | InputError]:
-            try:
-                outcomes = engine.learn(model, lessons)
-            except InputError as error:  # there is no such model
-                return [InputError(str(error))] * len(lessons)
+    async def learn(self, model: str, feedback: list[Feedback]) -> list[Effect | InputError]:
+        def learn(engine: Engine) -> list[Effect | InputError]:
+            results = engine.learn(model, feedback)
             with contextlib.suppress(UnavailableError):
                 stats.add(self.database, engine.events)
-            return outcomes
+            return results
 
         return await self.in_office(learn)
 
@@ -147,34 +144,35 @@ class Desk:
         self._load(name)
         return task(self._engine)
 
-    async def catch_up(self) -> bool:
-        """Between requests. Gives whether a model had changed."""
-        changed = False
+    async def catch_up(self) -> float:
+        """Between requests. Gives the seconds until that is due again."""
+        seconds = FOLLOW_SECONDS
         try:
             if self._outage:
                 await self.in_office(lambda engine: engine.database.now())
                 self._outage = None
-            for name, (_, model) in list(self._copies.items()):
+            for name, (engine, _) in list(self._copies.items()):
                 try:
-                    changed |= model.refresh()
-                except (BehindError, InputError, ModelError):
-                    self._load(name)  # which drops the copy of a model that is gone or unusable
+                    seconds = min(seconds, engine.follow())
+                except (BehindError, ModelError):
+                    self._load(name)  # which drops the copy of a model that is unusable
             stats.add(self.database, self._engine.events)
         except Exception as error:
-            self._notice(failure(error))
-        return changed
+            self._notice(error)
+        return seconds
 
     def _load(self, name: str) -> None:
         if name in self._loading:
             return
         engine, model = self._copies.pop(name, None) or (Engine(self.database), None)
+        engine.events = self._engine.events
         if model:
             model.hurried = False
 
         def loaded(loading: asyncio.Future[Model]) -> None:
             del self._loading[name]
             if error := loading.exception():
-                self._notice(failure(error))
+                self._notice(error)
             else:
                 loading.result().hurried = True
                 self._copies[name] = engine, loading.result()
@@ -187,9 +185,10 @@ class Desk:
         if self._outage:
             raise UnavailableError(str(self._outage))
 
-    def _notice(self, error: SpamdError) -> None:
+    def _notice(self, error: BaseException) -> SpamdError:
         if isinstance(error, BrokenError):
             self._outage = error
+        return failure(error)
 
     def _gather(self, seen: int, quiet_turns: int) -> None:
         """Let the loop read the requests that have already arrived. A new connection takes it a few turns."""
@@ -212,14 +211,15 @@ class Desk:
             self._serve(via, model, batch)
 
     def _fail(self, batch: list[_Waiting], error: BaseException) -> None:
-        self._complain("no verdict can be given", error := failure(error))
+        self._no_verdict.note(error := self._notice(error))
         for each in batch:
             each.answer(error)
 
     def _score(self, via: str, model: str, batch: list[_Waiting]) -> None:
         jobs = [each.job for each in batch]
         try:
-            verdicts = self._with_engine(model, lambda engine: publishing.score(engine, model, jobs))
+            step = partial(classify_and_publish, model=model, jobs=jobs, source=via, recover=self._go_without)
+            verdicts = self._with_engine(model, step)
         except InputError:
             raise
         except _LoadingError:
@@ -231,26 +231,10 @@ class Desk:
                 for each in batch:
                     self._serve(via, model, [each])
         else:
-            self._publish(via, batch, verdicts)
+            for each, verdict in zip(batch, verdicts, strict=True):
+                verdict.id = each.job.id.decode(errors="replace")
+                each.answer(verdict)
 
-    def _publish(self, via: str, batch: list[_Waiting], verdicts: list[Verdict]) -> None:
-        try:
-            for streams, places in self.database.layout.by_partition([each.job.id for each in batch]):
-                own = [verdicts[place] for place in places]
-                entries, _ = publishing.publish(streams, [batch[place].job for place in places], own, via)
-                for verdict, entry in zip(own, entries, strict=True):
-                    verdict.entry = entry.decode() if entry else None
-        except Exception as error:
-            self._complain("verdicts are given but not retained", failure(error))
-        now = time.monotonic()
-        publishing.count(self._engine, verdicts, via, Counter([1000 * (now - each.since) for each in batch]))
-        for each, verdict in zip(batch, verdicts, strict=True):
-            verdict.id = each.job.id.decode(errors="replace")
-            each.answer(verdict)
-
-    def _complain(self, event: str, error: SpamdError) -> None:
-        """Once for each spell of trouble."""
-        self._notice(error)
-        if time.monotonic() - self._complained.get(event, -_QUIET_SECONDS) >= _QUIET_SECONDS:
-            log.warning(event, cause=str(error))
-        self._complained[event] = time.monotonic()
+    def _go_without(self, error: Exception) -> bool:
+        self._not_retained.note(self._notice(error))
+        return False

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from ctypes import c_uint64
 from typing import NamedTuple
 
 import uvloop
@@ -14,7 +15,7 @@ import uvloop
 from spamd.engine.configure import store_settings
 from spamd.errors import SpamdError
 from spamd.listeners import sockets, spamc
-from spamd.listeners.desk import Desk
+from spamd.listeners.batcher import Batcher
 from spamd.listeners.guard import Guard
 from spamd.listeners.web import server as web
 from spamd.logs import log
@@ -24,7 +25,6 @@ from spamd.store.database import Database
 _REDIS_SECONDS = 3  # scoring waits for Redis on the event loop
 _SWITCH_SECONDS = 0.001  # after each system call, the event loop waits this long for a busy thread
 _LAST_REQUESTS_SECONDS = 5
-_TICK_SECONDS, _FOLLOW_SECONDS = 0.5, 0.05
 
 
 class Doors(NamedTuple):
@@ -44,42 +44,41 @@ class Doors(NamedTuple):
         )
 
 
-def serve(settings: Settings, doors: Doors, beat: Callable[[], None], started: Callable[[], None]) -> None:
+def serve(settings: Settings, doors: Doors, beats: c_uint64, started: Callable[[], None]) -> None:
     """Until SIGTERM or SIGINT, or until the parent dies."""
-    desk = Desk(Database(settings, _REDIS_SECONDS))
-    desk.database.link.pulse = beat
+    batcher = Batcher(Database(settings, _REDIS_SECONDS, beats))
     with contextlib.suppress(SpamdError):  # the workers report it, and requests fail until it is mended
-        store_settings(desk.database, settings.models, overwrite=False)
+        store_settings(batcher.database, settings.models, overwrite=False)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    uvloop.run(_serve(settings, doors, desk, beat, started))
+    uvloop.run(_serve(settings, doors, batcher, beats, started))
 
 
 async def _serve(
-    settings: Settings, doors: Doors, desk: Desk, beat: Callable[[], None], started: Callable[[], None]
+    settings: Settings, doors: Doors, batcher: Batcher, beats: c_uint64, started: Callable[[], None]
 ) -> None:
     loop, stopping, parent = asyncio.get_running_loop(), asyncio.Event(), os.getppid()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     with contextlib.suppress(SpamdError):
-        desk.check(settings.spamc.model)
+        batcher.check(settings.spamc.model)
     guards = [Guard(settings.max_connections, settings.client_seconds) for _ in range(2)]
     async with contextlib.AsyncExitStack() as stack:
         if doors.spamc:
             mail = await loop.create_server(
-                lambda: spamc.Connection(desk, settings.spamc, guards[0]), sock=doors.spamc, backlog=1024
+                lambda: spamc.SpamcProtocol(batcher, settings.spamc, guards[0]), sock=doors.spamc, backlog=1024
             )
             stack.push_async_callback(_drain, mail, guards[0])
         if doors.http:
-            await stack.enter_async_context(web.serving(doors.http, desk, settings, doors.token, guards[1]))
+            await stack.enter_async_context(web.serving(doors.http, batcher, settings, doors.token, guards[1]))
         started()
         while not stopping.is_set() and os.getppid() == parent:
-            beat()
+            beats.value += 1
             for guard in guards:
                 guard.sweep()
-            changed = await desk.catch_up()
+            seconds = await batcher.catch_up()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), _FOLLOW_SECONDS if changed else _TICK_SECONDS)
-    await desk.catch_up()
+                await asyncio.wait_for(stopping.wait(), seconds)
+    await batcher.catch_up()
 
 
 async def _drain(server: asyncio.Server, guard: Guard) -> None:

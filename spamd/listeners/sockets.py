@@ -8,7 +8,7 @@ from pathlib import Path
 from spamd.errors import SettingsError
 from spamd.logs import log
 from spamd.settings import Http
-from spamd.store.private import state_folder
+from spamd.store.redis.private import state_folder
 
 _BACKLOG = 1024
 

@@ -6,12 +6,12 @@ import re
 from functools import lru_cache, partial
 
 from spamd import limits
-from spamd.engine.lessons import Lesson
+from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.errors import InputError, SpamdError
-from spamd.features.document import Message
 from spamd.listeners import marking
-from spamd.listeners.desk import Desk, failure, job_of
+from spamd.listeners.batcher import Batcher, failure, job_of
 from spamd.listeners.guard import CROWDED, SMALL_BYTES, Guard, Guarded, TooLargeError, Turn
+from spamd.message.document import Message
 from spamd.results import Verdict
 from spamd.settings import Spamc
 
@@ -32,9 +32,9 @@ def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
     return address.is_loopback or any(address in ipaddress.ip_network(each, strict=False) for each in networks)
 
 
-class Connection(Guarded):
-    def __init__(self, desk: Desk, settings: Spamc, guard: Guard) -> None:
-        self._desk, self._settings, self.guard = desk, settings, guard
+class SpamcProtocol(Guarded):
+    def __init__(self, batcher: Batcher, settings: Spamc, guard: Guard) -> None:
+        self._batcher, self._settings, self.guard = batcher, settings, guard
         self._received = bytearray()
         self._verb, self._version = b"", (0, 0)
         self._headers: dict[bytes, bytes] | None = None
@@ -112,7 +112,9 @@ class Connection(Guarded):
             raise InputError("Compress must be zlib.")
         self.suspend()
         if self._verb != b"TELL" and not compression and len(mail) <= SMALL_BYTES:  # a task would cost more
-            self._desk.classify("spamc", self._settings.model, job_of(self._message(mail)), partial(self._answer, mail))
+            self._batcher.classify(
+                "spamc", self._settings.model, job_of(self._message(mail)), partial(self._answer, mail)
+            )
         elif self._verb != b"TELL" or self._settings.allow_tell:
             self.task = asyncio.create_task(self._serve(mail, bool(compression)))
         else:
@@ -130,17 +132,17 @@ class Connection(Guarded):
             self._refuse(error)
 
     async def _tell(self, turn: Turn) -> None:
-        lesson = await turn.run(lambda: _lesson(self._message(turn.body), self._headers or {}))
-        (outcome,) = await self._desk.learn(self._settings.model, [lesson]) if lesson else ["unchanged"]
-        if isinstance(outcome, InputError):
-            self._fail(UNAVAILABLE, str(outcome))
+        feedback = await turn.run(lambda: _feedback(self._message(turn.body), self._headers or {}))
+        (learnt,) = await self._batcher.learn(self._settings.model, [feedback]) if feedback else [Effect("unchanged")]
+        if isinstance(learnt, InputError):
+            self._fail(UNAVAILABLE, str(learnt))
         else:
-            done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(outcome, b"DidSet: local\r\n")
+            done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(learnt.outcome, b"DidSet: local\r\n")
             self._finish(_OK + done + b"\r\n")
 
     async def _check(self, turn: Turn) -> None:
         job = await turn.run(lambda: job_of(self._message(turn.body)))
-        (verdict,) = await self._desk.verdicts("spamc", [(self._settings.model, job)])
+        (verdict,) = await self._batcher.verdicts("spamc", [(self._settings.model, job)])
         if isinstance(verdict, SpamdError):
             self._fail(UNAVAILABLE, str(verdict))
         else:
@@ -190,10 +192,10 @@ class Connection(Guarded):
         self._reading, self._answered, self._received = False, True, bytearray()
 
 
-def _lesson(message: Message, headers: dict[bytes, bytes]) -> Lesson | None:
+def _feedback(message: Message, headers: dict[bytes, bytes]) -> Feedback | None:
     """None if the request is only about remote databases, of which there are none."""
     sets, removes = (b"local" in headers.get(name, b"").lower() for name in (b"set", b"remove"))
     label = {b"spam": "spam", b"ham": "normal"}.get(headers.get(b"message-class", b"").lower())
     if sets and (removes or label is None):
         raise InputError("To set local, give a Message-class of spam or ham, and do not also remove local.")
-    return Lesson.of(message, label if sets else None) if sets or removes else None
+    return Feedback.of(message, label if sets else None) if sets or removes else None

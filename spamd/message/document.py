@@ -1,7 +1,5 @@
 """A message as callers give it, and the bounded document that is read from it."""
 
-import hashlib
-import json
 import math
 import re
 from collections.abc import Mapping
@@ -10,13 +8,12 @@ from msgspec import Struct
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.features import mail as mails
-from spamd.features.excerpt import excerpt
+from spamd.message import mail as mails
+from spamd.message.excerpt import excerpt
 
 Scalar = str | int | float | bool | None
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_BLOCK = 2**18
 _INTEGER_BITS = 10_000  # Python refuses to spell much longer ones
 
 
@@ -81,36 +78,6 @@ def too_large(size: int) -> InputError:
 
 def features_too_long() -> InputError:
     return InputError(f"features is longer than the limit of {limits.FEATURES_BYTES:,} characters. Send less.")
-
-
-def content_id(message: Message) -> str:
-    """The identity of a message without an id."""
-    digest = hashlib.sha256()
-    if message.mail is not None:
-        digest.update(b"m")
-        for block in mails.lasting_content(message.mail):
-            digest.update(block)
-    elif message.text is not None:
-        digest.update(b"t")
-        for at in range(0, len(message.text), _BLOCK):
-            digest.update(message.text[at : at + _BLOCK].encode("utf-8", "surrogatepass"))
-    if message.features:
-        digest.update(b"\xff" + json.dumps(checked_values(message.features), sort_keys=True).encode())
-    return "#" + digest.hexdigest()[:24]
-
-
-def id_bytes(identity: str, field: str = "id") -> bytes:
-    try:
-        encoded = identity.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        raise InputError(f"The {field} holds a lone surrogate. Send valid Unicode.") from None
-    return checked_id(encoded, field)
-
-
-def checked_id(identity: bytes, field: str = "id") -> bytes:
-    if len(identity) > limits.ID_BYTES:
-        raise InputError(f"The {field} has {len(identity):,} bytes, and the limit is {limits.ID_BYTES:,}. Shorten it.")
-    return identity
 
 
 def well_formed(text: str) -> str:

@@ -37,7 +37,7 @@ def _shortened(run: re.Match[str]) -> str:
 
 @cache
 def _blank_run() -> re.Pattern[str]:
-    from spamd.features.alphabet import is_blank  # loads NumPy, which most clients never need
+    from spamd.text.alphabet import is_blank  # loads NumPy, which most clients never need
 
     blanks = [code for code in chain(*_PLANES_WITH_BLANKS) if is_blank(chr(code))]
     firsts, lasts = (sorted(set(blanks) - {code + step for code in blanks}) for step in (1, -1))

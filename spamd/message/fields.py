@@ -1,23 +1,21 @@
 """A message as the fields of a stream entry."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 from spamd import limits
-from spamd.engine.lessons import Body
 from spamd.errors import InputError
-from spamd.features.document import Message, features_too_long
-from spamd.store.streams import Fields, Retained
+from spamd.message.document import features_too_long
 
 
-def body_of(fields: Fields) -> tuple[str | None, bytes | None, Any]:
+def body_of(fields: Mapping[bytes, bytes]) -> tuple[str | None, bytes | None, Any]:
     """Text, mail and features."""
     text, features = fields.get(b"text"), fields.get(b"features")
     return (
         None if text is None else text.decode("utf-8", "replace"),
         fields.get(b"mail"),
-        _features(features) if features else None,
+        parse_features(features) if features else None,
     )
 
 
@@ -38,25 +36,10 @@ def switch(name: str, value: str) -> bool:
     return value.lower() in ("1", "true")
 
 
-def retained_body(found: Retained) -> Body:
-    body = (
-        Body.from_retention(found.fields[b"document"])
-        if found.by_listener
-        else Body.of(Message(*body_of(found.fields)))
-    )
-    body.owner = owner_of(found)
-    return body
-
-
-def owner_of(found: Retained) -> bytes:
-    owner = found.fields.get(b"recipient", b"")
-    return unquote_to_bytes(owner) if found.by_listener else owner
-
-
-def _features(encoded: bytes) -> Any:
+def parse_features(encoded: bytes) -> Any:
     if len(encoded) > 8 * limits.FEATURES_BYTES:  # room for escapes; the exact limit is checked on the values
         raise features_too_long()
     try:
         return json.loads(encoded.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        raise InputError('features is not valid JSON. Send an object such as {"country": "NZ"}.') from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'features is not valid JSON: {error}. Send an object such as {{"country": "NZ"}}.') from None

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import compiled
-from spamd.features.spans import Codes, code_points
-from spamd.features.tags import (
+from spamd.message.tags import (
     BLOCK,
     CLOSING,
     END,
@@ -28,6 +27,7 @@ from spamd.features.tags import (
     Tags,
     tags_of,
 )
+from spamd.text.codes import Codes, code_points
 
 _LINK = re.compile(r"""(?i:https?:|mailto:)[^\s"'<>]{1,120}""")
 _HIDING = re.compile(

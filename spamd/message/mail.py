@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from spamd import limits
-from spamd.features import mime
-from spamd.features.decoding import decode_header, decode_text
+from spamd.message import mime
+from spamd.message.decoding import decode_header, decode_text
 
 # Only headers that senders and relays write. Scanners and mailboxes add theirs between scoring
 # and learning, under names that no list could keep up with.
@@ -55,7 +55,7 @@ def read_mail(raw: bytes) -> tuple[str, str, str]:
             plain_at = len(texts) if alternatives and plain_at is None else plain_at
             texts.append("\n".join(pieces).strip())
             continue
-        from spamd.features.html import read_html  # loads the compiler, which a Client never needs
+        from spamd.message.html import read_html  # loads the compiler, which a Client never needs
 
         pages = [read_html(piece) for piece in pieces]
         links += [f"link: {link}" for page in pages for link in page.links[:_LINES]]

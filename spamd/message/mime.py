@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamd import limits
-from spamd.features.decoding import decode_header, decode_transfer, parameters_of
+from spamd.message.decoding import decode_header, decode_transfer, parameters_of
 
 Headers = list[tuple[bytes, bytes]]
 _Description = tuple[str, bytes, str, bytes, bytes]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import compiled
-from spamd.features.spans import Codes
+from spamd.text.codes import Codes
 
 Tags = NDArray[np.int64]
 

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from spamd.features.document import Message
+from spamd.message.document import Message
 
 _MAIL = "From: {}\nSubject: {}\nContent-Type: text/plain; charset=utf-8\n\n{}\n"
 

@@ -1,97 +1,102 @@
 """Everything that one deployment keeps in Redis, under one prefix."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import c_uint64
 
 from spamd.errors import BusyError
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store import scripts
 from spamd.store.keys import Keys, ModelKeys
-from spamd.store.layout import Layout
-from spamd.store.link import Link
-from spamd.store.models import ModelStore
-from spamd.store.private import private_server
-from spamd.store.scripts import Command
-from spamd.store.topology import TIMEOUT_SECONDS
+from spamd.store.model.store import ModelStore
+from spamd.store.redis.client import RedisClient
+from spamd.store.redis.private import private_server
+from spamd.store.redis.topology import TIMEOUT_SECONDS
+from spamd.store.streams.partitions import Partitions
 
 _WAIT_MS = 250
 
 
 class Database:
-    def __init__(self, settings: Settings, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(self, settings: Settings, timeout: float = TIMEOUT_SECONDS, exchanges: c_uint64 | None = None) -> None:
         """Starts the private server if no other is named. Otherwise nothing is contacted yet."""
         self.private = private_server(settings)
         if self.private:
             self.private.start()
         url = self.private.url if self.private else settings.redis_url or ""
-        self.link, self.keys = Link(url, timeout), Keys(settings.prefix)
-        self.layout = Layout(self.link, self.keys)
+        self.redis, self.keys = RedisClient(url, timeout, exchanges), Keys(settings.prefix)
+        self.partitions = Partitions(self.redis, self.keys)
         self._replicas = settings.wait_for_replicas
 
     def model(self, name: str, recipient: bytes = b"") -> ModelStore:
         """A shared model, or one recipient's layer on it."""
-        return ModelStore(self.link, name, ModelKeys.of(self.keys.prefix, name, recipient), recipient)
+        return ModelStore(self.redis, name, ModelKeys.of(self.keys.prefix, name, recipient), recipient)
 
     def recipients(self, model: str) -> Iterator[bytes]:
         """Those who have a layer on a model."""
         cursor, seen = None, set[bytes]()
         while cursor != b"0":
-            cursor, page = self.link.call("SSCAN", self.model(model).keys.recipients, cursor or 0, "COUNT", 1000)
+            cursor, page = self.redis.call("SSCAN", self.model(model).keys.recipients, cursor or 0, "COUNT", 1000)
             yield from set(page) - seen
             seen.update(page)
 
     def with_layers(self, model: str, recipients: Sequence[bytes]) -> list[bytes]:
         """Those of these recipients who have one."""
-        found = self.link.call("SMISMEMBER", self.model(model).keys.recipients, *recipients)
+        found = self.redis.call("SMISMEMBER", self.model(model).keys.recipients, *recipients)
         return [recipient for recipient, listed in zip(recipients, found, strict=True) if listed]
 
     def count_recipients(self, model: str) -> int:
-        return int(self.link.call("SCARD", self.model(model).keys.recipients))
+        return int(self.redis.call("SCARD", self.model(model).keys.recipients))
 
-    def list_recipient(self, model: str, recipient: bytes) -> None:
+    @contextmanager
+    def listing(self, model: str, recipient: bytes) -> Iterator[None]:
+        """List the recipient, if any: before, in case this process dies; after, in case an erase came between."""
+        self._list(self.model(model).keys.recipients, recipient)
+        yield
         self._list(self.model(model).keys.recipients, recipient)
 
     def unlist_recipient(self, model: str, recipient: bytes) -> None:
-        self.link.call("SREM", self.model(model).keys.recipients, recipient)
+        self.redis.call("SREM", self.model(model).keys.recipients, recipient)
 
-    def await_replicas(self, stores: Sequence[ModelStore], breaks: int) -> None:
-        """Return once as many replicas as the settings ask have what was written since the link had these breaks."""
-        keys = {self.link.node_of(each.keys.applied): each.keys.applied for each in stores} if self._replicas else {}
+    @contextmanager
+    def replicated(self, stores: Sequence[ModelStore]) -> Iterator[None]:
+        """End only once as many replicas as the settings ask have what was written meanwhile."""
+        generation = self.redis.generation
+        yield
+        keys = {self.redis.node_of(each.keys.applied): each.keys.applied for each in stores} if self._replicas else {}
         for key in keys.values():
             # WAIT covers only its own connection's writes, and this call may be the repeat of one that timed out.
-            commands: list[Command] = [
-                scripts.FORCE([key], "HINCRBY", key, "waits", 1),
-                ("WAIT", self._replicas, _WAIT_MS),
-            ]
-            reached = self.link.pipeline(commands)[1] * (self.link.breaks == breaks)
-            if reached < self._replicas:
+            wait = "WAIT", self._replicas, _WAIT_MS
+            _, reached = self.redis.pipeline([scripts.FORCE([key], "HINCRBY", key, "waits", 1), wait])
+            if (reached := reached if self.redis.generation == generation else 0) < self._replicas:
                 raise BusyError(f"A label has reached {reached} replicas, and wait_for_replicas is {self._replicas}.")
 
     def model_names(self) -> list[str]:
-        others = {name.decode() for name in self.link.call("SMEMBERS", self.keys.models)} - {DEFAULT_MODEL}
+        others = {name.decode() for name in self.redis.call("SMEMBERS", self.keys.models)} - {DEFAULT_MODEL}
         return [DEFAULT_MODEL, *sorted(others)]
 
     def list_model(self, name: str) -> None:
         self._list(self.keys.models, name.encode())
 
     def _list(self, key: str, member: bytes) -> None:
-        if not self.link.call("SISMEMBER", key, member):
-            self.link.call(*scripts.FORCE([key], "SADD", key, member))
+        if member and not self.redis.call("SISMEMBER", key, member):
+            self.redis.call(*scripts.FORCE([key], "SADD", key, member))
 
     def now(self) -> float:
-        seconds, micro = self.link.call("TIME")
+        seconds, micro = self.redis.call("TIME")
         return int(seconds) + int(micro) / 1e6
 
     def note_erasure(self) -> None:
-        self.link.call(*scripts.FORCE([self.keys.erased], "SET", self.keys.erased, int(self.now() * 1e6)))
+        self.redis.call(*scripts.FORCE([self.keys.erased], "SET", self.keys.erased, int(self.now() * 1e6)))
 
     def erased_at(self) -> int:
         """When anything was last erased, in microseconds."""
-        return int(self.link.call("GET", self.keys.erased) or 0)
+        return int(self.redis.call("GET", self.keys.erased) or 0)
 
     def report_worker(self, name: str, valid_seconds: int) -> None:
         """With 0 seconds, it has left."""
-        self.link.call(*scripts.REPORT([self.keys.workers], name, valid_seconds))
+        self.redis.call(*scripts.REPORT([self.keys.workers], name, valid_seconds))
 
     def workers(self) -> list[str]:
-        alive = self.link.call("ZRANGE", self.keys.workers, self.now(), "+inf", "BYSCORE")
+        alive = self.redis.call("ZRANGE", self.keys.workers, self.now(), "+inf", "BYSCORE")
         return sorted(name.decode() for name in alive)

@@ -1,6 +1,5 @@
 """Every key name. Keys that one script touches together share a hash tag."""
 
-from collections.abc import Sequence
 from urllib.parse import quote_from_bytes as quote
 
 GROUP = "spamd"
@@ -54,12 +53,5 @@ class ModelKeys:
             f"{prefix}:user:{{{model}:{quote(recipient, '@+')}}}" if recipient else f"{prefix}:model:{{{model}}}"
         )
 
-    def column(self, name: str) -> str:
-        return f"{self.base}:{name}"
-
     def order(self, label: str) -> str:
         return f"{self.base}:order:{label}"
-
-
-def column_names(labels: Sequence[str]) -> list[str]:
-    return [f"{kind}:{label}" for kind in ("counts", "surprise") for label in labels]

@@ -5,8 +5,9 @@ import contextlib
 from msgspec import Struct
 
 from spamd.errors import UnavailableError
+from spamd.store import streams
 from spamd.store.database import Database
-from spamd.store.topology import Node
+from spamd.store.redis.topology import Node
 
 
 class Server(Struct):
@@ -24,23 +25,23 @@ class Server(Struct):
 
 def describe(database: Database) -> list[Server]:
     """Each primary."""
-    return [_describe(database, node) for node in database.link.primaries()]
+    return [_describe(database, node) for node in database.redis.primaries()]
 
 
 def _describe(database: Database, node: Node) -> Server:
-    link, partitions = database.link, database.layout.partitions
-    with contextlib.closing(link.channel(node)) as channel:
+    redis, partitions = database.redis, database.partitions.current
+    with contextlib.closing(redis.connection(node)) as connection:
         info, persistence = dict[str, str](), "unknown"
         with contextlib.suppress(UnavailableError):  # either command may be denied
-            lines = channel.call("INFO").decode(errors="replace").splitlines()
+            lines = connection.call("INFO").decode(errors="replace").splitlines()
             info = {name: value for name, _, value in (line.partition(":") for line in lines)}
             if info.get("aof_enabled") == "1":
                 persistence = "append-only"
             else:
-                persistence = "snapshots" if any(channel.call("CONFIG", "GET", "save")[1:]) else "none"
-    own = {n: streams for n, streams in enumerate(partitions) if link.node_of(streams.keys.messages) == node}
+                persistence = "snapshots" if any(connection.call("CONFIG", "GET", "save")[1:]) else "none"
+    own = {n: streams for n, partition in enumerate(partitions) if redis.node_of(partition.keys.messages) == node}
     return Server(
-        f"{node[0]}:{node[1]}" if node else link.address,
+        f"{node[0]}:{node[1]}" if node else redis.address,
         f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info.get('redis_version', '?')}",
         int(info.get("used_memory", 0)),
         int(info.get("maxmemory", 0)),

@@ -7,7 +7,7 @@ import msgspec
 
 from spamd.store import scripts
 from spamd.store.database import Database
-from spamd.store.link import as_dict
+from spamd.store.redis.client import as_dict
 from spamd.store.scripts import Argument
 
 Name = tuple[str, ...]
@@ -23,16 +23,16 @@ def add(database: Database, counts: Counter[Name]) -> None:
         pairs += (msgspec.json.encode(name), count) if count else ()
     counts.clear()
     if pairs:
-        database.link.call(*scripts.COUNT([database.keys.stats, database.keys.history], *pairs))
+        database.redis.call(*scripts.COUNT([database.keys.stats, database.keys.history], STEP_SECONDS, *pairs))
 
 
 def totals(database: Database) -> dict[Name, int]:
-    return _decoded(database.link.call("HGETALL", database.keys.stats))
+    return _decoded(database.redis.call("HGETALL", database.keys.stats))
 
 
 def totals_at(database: Database, times: Sequence[int]) -> list[dict[Name, int]]:
     """The counters as they stood at these seconds, which are multiples of the step."""
-    later = database.link.pipeline([("XRANGE", database.keys.history, 1000 * time, "+", "COUNT", 1) for time in times])
+    later = database.redis.pipeline([("XRANGE", database.keys.history, 1000 * time, "+", "COUNT", 1) for time in times])
     now = totals(database)
     return [_decoded(found[0][1]) if found else now for found in later]
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import unicodedata2 as unicode
 
-from spamd.features import alphabet
+from spamd.text import alphabet
 
 _DECORATION = re.compile("[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]")
 _LONGEST_REMEMBERED = 60

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spamd.compiled import compiled
-from spamd.features import alphabet, disguise
-from spamd.features.alphabet import COMPOSITE, DIGIT, FOLDED, INVISIBLE, MARK, SINGLE, STYLED, SYNTAX, UPPER, WORD
-from spamd.features.disguise import LETTER, unmask
-from spamd.features.marks import compose
-from spamd.features.spans import Codes, Indices, code_points
+from spamd.text import alphabet, disguise
+from spamd.text.alphabet import COMPOSITE, DIGIT, FOLDED, INVISIBLE, MARK, SINGLE, STYLED, SYNTAX, UPPER, WORD
+from spamd.text.codes import Codes, Indices, code_points
+from spamd.text.disguise import LETTER, unmask
+from spamd.text.marks import compose
 
 FIRST_TOKEN, CHARACTERS, CAPITALS, DIGITS, DISGUISES = range(5)
 """The columns of a text's tallies."""

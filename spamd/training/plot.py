@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from spamd.errors import InputError
-from spamd.evaluation import Report, Trial, TwoLabels
+from spamd.training.evaluation import Report, Trial, TwoLabels
 
 _PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
 _POINTS = 40

@@ -1,78 +1,79 @@
-"""Finding the bodies of feedback that names its message by id alone."""
+"""Find its body: the retained message that a piece of feedback names by id."""
 
 import contextlib
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
-from spamd.engine.fields import owner_of, retained_body
-from spamd.engine.lessons import Body, Lesson
+from msgspec.structs import replace
+
+from spamd.engine.body import Body
+from spamd.engine.learn.feedback import Feedback
 from spamd.errors import InputError
-from spamd.store.examples import Example
-from spamd.store.layout import Layout
-from spamd.store.streams import Retained, Streams, entry_order
+from spamd.store.model.examples import Example
+from spamd.store.streams.partition import Partition, entry_order
+from spamd.store.streams.partitions import Partitions
+from spamd.store.streams.retained import Retained, find
 
 _ENTRY_ID = re.compile(rb"\d+-\d+")
 _ONE_MESSAGE = 2**52
 """From here up, a ``current_at`` is no time. It names the message that its id meant then."""
 
 
-def find_bodies(layout: Layout, model: str, lessons: Sequence[Lesson], came_by: Streams | None) -> None:
-    """Set ``retained``: the position of the message that each lesson means, and its body or else the lesson's own.
-
-    A message is in its id's partition, unless the layout changed or its producer chose another.
+def with_bodies(
+    partitions: Partitions, model: str, feedback: Sequence[Feedback], came_by: Partition | None = None
+) -> list[Feedback]:
+    """The same feedback, with ``retained``. A message is in its id's partition, unless the partitions changed or
+    its producer chose another.
     """
     # Where the content is the id, every message with that id has this body.
-    if not (lessons := [each for each in lessons if not each.body or each.id != each.body.content.encode()]):
-        return
-    ids, matches, searched = [each.id for each in lessons], Counter[int](), set[tuple[str, int]]()
+    asked = [
+        n for n, each in enumerate(feedback) if each.label and not (each.body and each.id == each.body.content.encode())
+    ]
+    ids, matches, searched = [feedback[n].id for n in asked], Counter[int](), defaultdict[str, set[int]](set)
+    found: dict[int, tuple[int, Body]] = {}
 
-    def search(streams: Streams, places: Sequence[int]) -> None:
-        places = [place for place in places if (streams.keys.messages, place) not in searched]
-        searched.update((streams.keys.messages, place) for place in places)
-        wanted = [(ids[n], lessons[n].sent, not lessons[n].body) for n in places]
-        for index, found in streams.find(model, wanted) if places else ():
-            lesson, (milliseconds, sequence) = lessons[places[index]], entry_order(found.entry)
-            position = 1000 * milliseconds + sequence
-            matches[places[index]] += not found.fields.get(b"id")
-            with contextlib.suppress(InputError):  # a rejected message has no body to learn
-                if position < (lesson.retained or (0,))[0] or (lesson.body and found.is_later):
-                    continue
-                if _may_see(lesson, found):
-                    lesson.retained = position, lesson.body or retained_body(found)
+    def search(partition: Partition, indices: Iterable[int]) -> None:
+        places = [asked[index] for index in indices if asked[index] not in searched[partition.keys.messages]]
+        searched[partition.keys.messages].update(places)
+        wanted = [(feedback[n].id, feedback[n].sent, not feedback[n].body) for n in places]
+        for index, message in find(partition, model, wanted) if places else ():
+            place, (milliseconds, sequence) = places[index], entry_order(message.entry)
+            position, body = 1000 * milliseconds + sequence, feedback[place].body
+            matches[place] += not message.fields.get(b"id")
+            if position >= found.get(place, (0,))[0] and not (body and message.is_later):
+                with contextlib.suppress(InputError):  # a rejected message has no body to learn
+                    if _may_see(feedback[place], message):
+                        found[place] = position, body or Body.of_retained(message)
 
-    for streams, places in [(came_by, range(len(ids)))] if came_by else layout.by_partition(ids):
-        search(streams, places)
-    if len(layout.all) > 1:
+    for partition, indices in [(came_by, range(len(ids)))] if came_by else partitions.by_partition(ids):
+        search(partition, indices)
+    if len(partitions.all) > 1:
         # An entry id says nothing of its partition, and two partitions may both have it.
         nameless = [bool(_ENTRY_ID.fullmatch(each)) for each in ids]
-        for streams, places in layout.by_earlier_partition(ids):
-            search(streams, [place for place in places if not nameless[place]])
-        anywhere = [
-            n for n, each in enumerate(lessons) if not (each.retained or each.body) or (nameless[n] and not came_by)
-        ]
-        for streams in layout.all:
-            search(streams, anywhere)
-        for place in [place for place, count in matches.items() if count > 1]:
-            lessons[place].retained = None
-    else:
-        for lesson in lessons:
-            if lesson.body and not lesson.retained:  # so any message with its id is newer
-                lesson.retained = 0, lesson.body
+        for partition, indices in partitions.by_earlier_partition(ids):
+            search(partition, [index for index in indices if not nameless[index]])
+        missing = [not (n in found or feedback[n].body) for n in asked]
+        for partition in partitions.all:
+            search(partition, [n for n in range(len(asked)) if missing[n] or (nameless[n] and not came_by)])
+        found = {place: each for place, each in found.items() if matches[place] < 2}
+    else:  # any message with such an id is newer
+        found = {n: (0, own) for n in asked if (own := feedback[n].body)} | found
+    return [replace(each, retained=found[n]) if n in found else each for n, each in enumerate(feedback)]
 
 
-def newer_body(lesson: Lesson, old: Example | None, now: int) -> tuple[Body | None, int]:
-    """The body that a lesson means, unless that is the stored example's; and its ``current_at``."""
-    if not lesson.retained:
-        return lesson.body, min(lesson.sent, now // 1000)
-    position, body = lesson.retained
+def newer_body(feedback: Feedback, old: Example | None, now: int) -> tuple[Body | None, int]:
+    """The body that the feedback means, unless that is the stored example's; and its ``current_at``."""
+    if not feedback.retained:
+        return feedback.body, min(feedback.sent, now // 1000)
+    position, body = feedback.retained
     message = _ONE_MESSAGE + position % _ONE_MESSAGE
-    if old and not lesson.body and (message == old.current_at or position // 1000 <= old.current_at < _ONE_MESSAGE):
+    if old and not feedback.body and (message == old.current_at or position // 1000 <= old.current_at < _ONE_MESSAGE):
         return None, old.current_at
     return body, message
 
 
-def _may_see(lesson: Lesson, found: Retained) -> bool:
+def _may_see(feedback: Feedback, found: Retained) -> bool:
     """One person's message must not get into another's layer. Whoever names it by its content has it already."""
-    owner = owner_of(found)
-    return not owner or lesson.recipient in (b"", owner) or lesson.id == retained_body(found).content.encode()
+    is_open = not found.recipient or feedback.recipient in (b"", found.recipient)
+    return is_open or feedback.id == Body.of_retained(found).content.encode()

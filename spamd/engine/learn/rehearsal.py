@@ -7,8 +7,10 @@ run, stored examples take the place of the missing traffic.
 
 import math
 import random
+from collections.abc import Sequence
 
 from spamd.engine.model import Model
+from spamd.store.model.store import Change
 
 _RUN = 32
 _MOST_PER_EXAMPLE = 8
@@ -16,8 +18,13 @@ _OWN_SHARE = 0.25
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over any range
 
 
-def due(model: Model, label: str, before: int, after: int) -> list[bytes]:
-    """The ids to weigh again, now that a label's examples have grown from ``before`` to ``after``."""
+def due(model: Model, had: Sequence[int], changes: Sequence[Change]) -> list[bytes]:
+    """The ids to weigh again, after these changes to a model that had so many examples of each label."""
+    added = [each.new.label for each in changes if each.new and not (each.old or each.is_weighed)]
+    if not added or not model.estimator.weighs:
+        return []
+    before = had[model.estimator.labels.index(label := added[-1])]
+    after = before + added.count(label)
     labels, examples = model.estimator.labels, dict(zip(model.estimator.labels, model.totals.examples, strict=True))
     before, after, others = before // _RUN * _RUN, after // _RUN * _RUN, sum(examples.values()) - examples[label]
     if after <= before or not all(examples.values()) or model.store.run_length(label, labels) < _RUN:

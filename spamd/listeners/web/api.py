@@ -4,18 +4,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from spamd.admin.status import Status, gather
-from spamd.engine.fields import label_of, switch
-from spamd.engine.lessons import Lesson
-from spamd.engine.publishing import Job
+from spamd.engine.learn.feedback import Feedback
+from spamd.engine.publish import Job
 from spamd.errors import InputError, SpamdError
-from spamd.features.document import Message
-from spamd.listeners.desk import Desk, job_of
-from spamd.listeners.web import undo
+from spamd.listeners.batcher import Batcher, job_of
+from spamd.listeners.web import requests, undo
 from spamd.listeners.web.openapi import Endpoint
-from spamd.listeners.web.requests import Feedback, Item, Learnt, Problem, Question, receive
+from spamd.listeners.web.requests import Item, Problem, Question, receive
+from spamd.message.document import Message
+from spamd.message.fields import label_of, switch
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 
@@ -23,10 +24,10 @@ T = TypeVar("T", bound=Item)
 R = TypeVar("R")
 
 
-def endpoints(desk: Desk, settings: Settings, token: str) -> list[Endpoint]:
+def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint]:
     async def classify(request: Request) -> object:
         """Give a verdict on one message or a list, and retain them for labelling by id."""
-        return _answer(*await _work_through(request, Question, read_question, partial(desk.verdicts, "http")))
+        return _answer(*await _work_through(request, Question, read_question, partial(batcher.verdicts, "http")))
 
     def read_question(question: Question, message: Message) -> tuple[str, Job]:
         explain = bool(question.explain) and switch("explain", str(question.explain))
@@ -34,34 +35,33 @@ def endpoints(desk: Desk, settings: Settings, token: str) -> list[Endpoint]:
 
     async def feedback(request: Request) -> object:
         """Learn, relabel or forget one message or a list, in order."""
-        return _answer(*await _work_through(request, Feedback, read_feedback, learn))
+        return _answer(*await _work_through(request, requests.Feedback, read_feedback, learn))
 
-    def read_feedback(each: Feedback, message: Message) -> tuple[str, Lesson, bool]:
+    def read_feedback(each: requests.Feedback, message: Message) -> tuple[str, Feedback, bool]:
         if each.undo:
             return *undo.redeem(token, each.undo), each.undoable
-        lesson = Lesson.of(message, label_of(each.action or "", "" if each.label is None else str(each.label)))
-        lesson.expected = each.content
-        return each.model or DEFAULT_MODEL, lesson, each.undoable
+        read = Feedback.of(message, label_of(each.action or "", "" if each.label is None else str(each.label)))
+        return each.model or DEFAULT_MODEL, replace(read, expected=each.content), each.undoable
 
-    async def learn(rows: list[tuple[str, Lesson, bool]]) -> list[Learnt | InputError]:
-        outcomes, results = {}, list[Learnt | InputError]()
+    async def learn(rows: list[tuple[str, Feedback, bool]]) -> list[requests.Learnt | InputError]:
+        by_model, results = {}, list[requests.Learnt | InputError]()
         for model in dict.fromkeys(model for model, _, _ in rows):
-            outcomes[model] = iter(await desk.learn(model, [lesson for own, lesson, _ in rows if own == model]))
-        for model, lesson, undoable in rows:
-            if isinstance(outcome := next(outcomes[model]), InputError):
-                results.append(outcome)
+            by_model[model] = iter(await batcher.learn(model, [each for own, each, _ in rows if own == model]))
+        for model, each, undoable in rows:
+            if isinstance(learnt := next(by_model[model]), InputError):
+                results.append(learnt)
             else:
-                ticket = undo.ticket(token, model, lesson) if undoable else None
-                results.append(Learnt(lesson.id.decode(errors="replace"), outcome, ticket))
+                ticket = undo.ticket(token, model, each, learnt) if undoable else None
+                results.append(requests.Learnt(each.id.decode(errors="replace"), learnt.outcome, ticket))
         return results
 
     async def status(_: Request) -> Status:
         """The models, the backlog, the workers, and what is wrong or missing."""
-        return await desk.in_office(lambda engine: gather(engine.database, settings.retention))
+        return await batcher.in_office(lambda engine: gather(engine.database, settings.retention))
 
     return [
         Endpoint("POST", "/v1/classify", classify, Verdict, Question),
-        Endpoint("POST", "/v1/feedback", feedback, Learnt, Feedback),
+        Endpoint("POST", "/v1/feedback", feedback, requests.Learnt, requests.Feedback),
         Endpoint("GET", "/v1/status", status, Status),
     ]
 

@@ -12,11 +12,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from spamd.errors import InputError, SpamdError
-from spamd.features.document import well_formed
-from spamd.listeners.desk import BugError, Desk, failure
+from spamd.listeners.batcher import Batcher, BugError, failure
 from spamd.listeners.guard import TooLargeError
 from spamd.listeners.web import api, metrics, openapi, page, review
 from spamd.listeners.web.requests import Problem
+from spamd.message.document import well_formed
 from spamd.settings import DEFAULT_MODEL, Settings
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -26,7 +26,7 @@ _RETRY = {"retry-after": "1"}
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
+def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
     def check_token(request: Request) -> None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
@@ -44,7 +44,7 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
 
     async def ready(_: Request) -> Response:
         try:
-            desk.check(DEFAULT_MODEL)
+            batcher.check(DEFAULT_MODEL)
         except SpamdError:
             raise HTTPException(503, _NOT_READY) from None
         return _json({"ok": True})
@@ -52,7 +52,7 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
     async def numbers(request: Request) -> Response:
         check_token(request)
         try:
-            text = await desk.in_office(lambda engine: metrics.render(engine.database, settings))
+            text = await batcher.in_office(lambda engine: metrics.render(engine.database, settings))
         except SpamdError:
             raise HTTPException(503, _NOT_READY) from None
         return Response(text, media_type=CONTENT_TYPE_LATEST)
@@ -60,7 +60,7 @@ def create_app(desk: Desk, settings: Settings, token: str) -> Starlette:
     async def described(_: Request) -> Response:
         return _json(openapi.document(endpoints))
 
-    endpoints = [*api.endpoints(desk, settings, token), *review.endpoints(desk)]
+    endpoints = [*api.endpoints(batcher, settings, token), *review.endpoints(batcher)]
     routes = [Route(each.path, guarded(each.handle), methods=[each.method]) for each in endpoints]
     routes += [
         Route("/healthz", alive),

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from spamd.admin.status import gather
-from spamd.engine.publishing import LATENCY_BOUNDS
+from spamd.engine.publish import LATENCY_BOUNDS
 from spamd.settings import Settings
 from spamd.store import stats
 from spamd.store.database import Database

@@ -15,8 +15,8 @@ from starlette.requests import Request
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.features.document import Message, Scalar, well_formed
 from spamd.listeners.guard import TooLargeError, Turn
+from spamd.message.document import Message, Scalar, well_formed
 from spamd.results import Outcome, Verdict
 
 MAIL_TYPE = "message/rfc822"
@@ -78,7 +78,7 @@ Q = TypeVar("Q", bound=Struct)
 R = TypeVar("R")
 
 
-class Sent(NamedTuple):
+class Received(NamedTuple):
     items: list[Any]
     mail: bytes | None
     is_list: bool
@@ -111,7 +111,7 @@ class Sent(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Sent]:
+async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Received]:
     """The request keeps its turn until the block ends."""
     is_mail = request.headers.get("content-type", "").lower().startswith(MAIL_TYPE)
     limit, query_bytes = limits.MESSAGE_BYTES if is_mail else _JSON_BYTES, len(request.scope["query_string"])
@@ -152,7 +152,7 @@ def _nearest(name: str, kind: type[Struct]) -> str | None:
     return next(iter(difflib.get_close_matches(name.strip().lower(), kind.__struct_fields__, 1, 0.75)), None)
 
 
-def _parse(turn: Turn, is_mail: bool, query: dict[str, Any]) -> Sent:
+def _parse(turn: Turn, is_mail: bool, query: dict[str, Any]) -> Received:
     if not is_mail and _has_too_many_containers(turn.body):
         raise InputError(f"The body has more objects and lists than the limit of {_MOST_CONTAINERS:,}. Split it.")
     try:
@@ -164,7 +164,7 @@ def _parse(turn: Turn, is_mail: bool, query: dict[str, Any]) -> Sent:
     if (is_list := isinstance(given, list)) and len(given) > MOST_ITEMS:
         raise InputError(f"The list has {len(given):,} items, and the limit is {MOST_ITEMS:,}. Split it.")
     defaults = {name: value for name, value in query.items() if name not in ("text", "mail")}
-    return Sent(list(given) if is_list else [given], turn.body if is_mail else None, is_list, defaults, turn)
+    return Received(list(given) if is_list else [given], turn.body if is_mail else None, is_list, defaults, turn)
 
 
 def _has_too_many_containers(body: bytes) -> bool:

@@ -10,22 +10,26 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from spamd.admin.recent import recent
-from spamd.engine.core import Engine
-from spamd.engine.lessons import Body, Lesson
+from spamd.engine.body import Body
+from spamd.engine.classify import Asked
+from spamd.engine.engine import Engine
+from spamd.engine.explain import Pieces, weighed_pieces
+from spamd.engine.learn.bodies import with_bodies
+from spamd.engine.learn.feedback import Feedback
 from spamd.engine.model import Model
-from spamd.engine.tinting import Pieces, tint
 from spamd.engine.top import Top, strongest
 from spamd.errors import InputError
-from spamd.features.document import Document, Message, id_bytes
 from spamd.limits import TEXT_CHARACTERS
-from spamd.listeners.desk import Desk
+from spamd.listeners.batcher import Batcher
 from spamd.listeners.web.openapi import Endpoint
 from spamd.listeners.web.requests import Item, query, receive
+from spamd.message.document import Document, Message
+from spamd.message.identity import id_bytes
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, SPAM
-from spamd.store import rejects, stats
-from spamd.store.examples import unpack
-from spamd.store.rejects import Reject
+from spamd.store import stats
+from spamd.store.streams import rejects
+from spamd.store.streams.rejects import Reject
 
 _PREVIEW = 280
 _POINTS = 60
@@ -84,10 +88,10 @@ class Period(Struct):
     disagreements: int
 
 
-def endpoints(desk: Desk) -> list[Endpoint]:
+def endpoints(batcher: Batcher) -> list[Endpoint]:
     async def messages(request: Request) -> Messages:
         """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""
-        return await desk.in_review(partial(_messages, query(request, MessagesQuery)))
+        return await batcher.in_review(partial(_messages, query(request, MessagesQuery)))
 
     async def explain(request: Request) -> Explained:
         """Today's verdict on one message, given by its body or its id, with its evidence. Nothing is retained."""
@@ -97,21 +101,21 @@ def endpoints(desk: Desk) -> list[Endpoint]:
             item = sent.item(0, Item)
             message = item.message(sent.mail)
             body = await sent.turn.run(partial(Body.of, message)) if message.has_body or not message.id else None
-            return await desk.in_review(partial(_explained, item.model or DEFAULT_MODEL, message, body))
+            return await batcher.in_review(partial(_explained, item.model or DEFAULT_MODEL, message, body))
 
     async def history(request: Request) -> list[Period]:
         """What happened to one model in each of 60 periods, up to now."""
         asked = query(request, HistoryQuery)
-        return await desk.in_review(lambda engine: _history(engine, asked))
+        return await batcher.in_review(lambda engine: _history(engine, asked))
 
     async def top(request: Request) -> Top:
         """The words that speak most for each label."""
         asked = query(request, ModelQuery)
-        return await desk.in_review(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
+        return await batcher.in_review(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
 
     async def rejected(_: Request) -> list[Reject]:
         """The 50 newest rejects."""
-        return await desk.in_review(
+        return await batcher.in_review(
             lambda engine: [each for _, each in islice(rejects.newest_first(engine.database), 50)]
         )
 
@@ -126,7 +130,7 @@ def endpoints(desk: Desk) -> list[Endpoint]:
 
 def _shown(model: Model, document: Document, characters: int) -> tuple[str, Pieces, Pieces, dict[str, str]]:
     sender = next((line[6:] for line in document.envelope.split("\n") if line.startswith("from: ")), "")
-    return sender, *tint(model, document, characters), document.features or {}
+    return sender, *weighed_pieces(model, document, characters), document.features or {}
 
 
 def _messages(asked: MessagesQuery, engine: Engine) -> Messages:
@@ -143,11 +147,14 @@ def _messages(asked: MessagesQuery, engine: Engine) -> Messages:
 
 
 def _explained(model: str, message: Message, body: Body | None, engine: Engine) -> Explained:
-    body = body or engine.retained(model, Lesson.of(message, None))
-    document = unpack(body.packed)
-    recipients = {0: id_bytes(message.recipient, "recipient")} if message.recipient else None
-    (verdict,) = engine.classify(model, [document], {0}, recipients)
-    return Explained(*_shown(engine.model(model), document, TEXT_CHARACTERS), verdict, body.content)
+    if body is None:
+        (named,) = with_bodies(engine.database.partitions, engine.model(model).store.name, [Feedback.of(message, SPAM)])
+        if not named.retained:
+            raise InputError("No retained message has this id. Send the text, mail or features.")
+        body = named.retained[1]
+    asked = Asked(True, id_bytes(message.recipient or "", "recipient"))
+    (verdict,) = engine.classify(model, [body.document], {0: asked})
+    return Explained(*_shown(engine.model(model), body.document, TEXT_CHARACTERS), verdict, body.content)
 
 
 def _history(engine: Engine, asked: HistoryQuery) -> list[Period]:

@@ -11,7 +11,7 @@ import uvicorn
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from spamd.listeners.desk import Desk
+from spamd.listeners.batcher import Batcher
 from spamd.listeners.guard import CROWDED, Guard, Guarded
 from spamd.listeners.web.app import create_app
 from spamd.settings import Settings
@@ -92,11 +92,11 @@ class _Server(uvicorn.Server):
 
 @contextlib.asynccontextmanager
 async def serving(
-    listener: socket.socket, desk: Desk, settings: Settings, token: str, guard: Guard
+    listener: socket.socket, batcher: Batcher, settings: Settings, token: str, guard: Guard
 ) -> AsyncIterator[None]:
     logging.getLogger("uvicorn.error").disabled = True  # its tracebacks may quote a message
     config = uvicorn.Config(
-        create_app(desk, settings, token),
+        create_app(batcher, settings, token),
         http=type("Connection", (_Connection,), {"guard": guard}),
         ws="none",
         lifespan="off",

@@ -5,7 +5,7 @@ import hmac
 
 import msgspec
 
-from spamd.engine.lessons import Lesson, Undo
+from spamd.engine.learn.feedback import Effect, Feedback, Undo
 from spamd.errors import InputError
 
 _Ticket = tuple[str, bytes, bytes, Undo]
@@ -16,13 +16,13 @@ def _signature(secret: str, packed: bytes) -> bytes:
     return hmac.digest(secret.encode(), b"undo" + packed, "sha256")
 
 
-def ticket(secret: str, model: str, lesson: Lesson) -> str:
-    packed = msgspec.msgpack.encode((model, lesson.id, lesson.recipient, lesson.did))
+def ticket(secret: str, model: str, feedback: Feedback, learnt: Effect) -> str:
+    packed = msgspec.msgpack.encode((model, feedback.id, feedback.recipient, learnt.undo))
     return base64.b64encode(_signature(secret, packed) + packed).decode()
 
 
-def redeem(secret: str, given: str) -> tuple[str, Lesson]:
-    """The model, and the lesson that restores it."""
+def redeem(secret: str, given: str) -> tuple[str, Feedback]:
+    """The model, and the feedback that restores it."""
     try:
         signed = base64.b64decode(given)
     except ValueError:
@@ -31,4 +31,4 @@ def redeem(secret: str, given: str) -> tuple[str, Lesson]:
     if not hmac.compare_digest(signature, _signature(secret, packed)):
         raise InputError("undo is not a ticket that was given under this token.")
     model, identity, recipient, undo = msgspec.msgpack.decode(packed, type=_Ticket)
-    return model, Lesson(identity, None, None, recipient, undoes=undo)
+    return model, Feedback(identity, None, None, recipient, undoes=undo)

@@ -28,7 +28,7 @@ local dropped, stored, unlisted, listed = {}, {}, {}, {}
 for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
 for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
   local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 2, 6 * n + 3)
-  if (old and string.sub(old, 1, 8) or '') ~= version then return 'stale' end
+  if (old and string.sub(old, 1, VERSION_BYTES) or '') ~= version then return 'stale' end
   if old and old_label ~= label then table.insert(unlisted[old_label], id) end
   if record == '' then
     dropped[#dropped + 1] = id

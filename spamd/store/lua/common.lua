@@ -1,6 +1,5 @@
--- Put before every script. Lua has no rollback, so scripts check all they can before they write.
-
-local GROUP = 'spamd'
+-- Put before every script, after the constants of scripts.py.
+-- Lua has no rollback, so scripts check all they can before they write.
 
 local function expect_type(key, wanted)
   local found = redis.call('TYPE', key).ok
@@ -80,13 +79,13 @@ local function range_of(stream, last)
 end
 
 local function model_of(fields)
-  return (fields.model or '') == '' and 'default' or string.sub(fields.model, 1, 65)
+  return (fields.model or '') == '' and DEFAULT_MODEL or string.sub(fields.model, 1, 65)
 end
 
 -- The name under which a message is indexed, if it has an id.
 local function index_name(flat)
   local fields = as_table(flat)
-  if not fields.id or fields.id == '' or #fields.id > 1024 then return nil end
+  if not fields.id or fields.id == '' or #fields.id > ID_BYTES then return nil end
   return model_of(fields) .. ':' .. fields.id
 end
 

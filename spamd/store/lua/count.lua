@@ -1,8 +1,8 @@
 -- Add to the counters, and keep a copy of them from the start of every few seconds in which they changed.
 -- KEYS  counters, history
--- ARGV  pairs of a name and what to add
+-- ARGV  the step's seconds, then pairs of a name and what to add
 
-local STEP_SECONDS, KEPT = 5, 20000 -- a little over a day
+local STEP_SECONDS, KEPT = tonumber(ARGV[1]), 20000 -- a little over a day
 local now = tonumber(redis.call('TIME')[1])
 local step = string.format('%d-1', (now - now % STEP_SECONDS) * 1000)
 local last = redis.call('XREVRANGE', KEYS[2], '+', '-', 'COUNT', 1)[1]
@@ -13,4 +13,4 @@ if not last or is_before(last[1], step) then
   end
   redis.call('XADD', KEYS[2], 'MAXLEN', '~', KEPT, step, unpack(copy))
 end
-for i = 1, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 1]) end
+for i = 2, #ARGV, 2 do redis.call('HINCRBY', KEYS[1], ARGV[i], ARGV[i + 1]) end

@@ -16,6 +16,12 @@ end
 if position ~= head or not KEYS[3] then return {meta, position, changes} end
 
 local page, names, counts = redis.call('HSCAN', KEYS[3], ARGV[2], 'COUNT', 5000), {}, {}
-local flat = page[2]
-for i = 1, #flat / 2 do names[i], counts[i] = flat[2 * i - 1], flat[2 * i] end
+local flat, find, kept = page[2], string.find, 0
+for i = 1, #flat, 2 do
+  -- A field that someone spoilt is left out, and `spamd check` finds it.
+  if (tonumber(flat[i + 1]) or 0) < 2 ^ 31 and find(flat[i + 1], '^[1-9]%d*$') and not find(flat[i], '\n', 1, true) then
+    kept = kept + 1
+    names[kept], counts[kept] = flat[i], flat[i + 1]
+  end
+end
 return {meta, position, changes, page[1], table.concat(names, '\n'), table.concat(counts, ',')}

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd import limits
-from spamd.features.document import Document
+from spamd.message.document import Document
 
 VERSION_BYTES = 8
 _WORTH_COMPRESSING = 256

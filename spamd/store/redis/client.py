@@ -8,15 +8,16 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from ctypes import c_uint64
+from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from spamd.errors import UnavailableError
-from spamd.store.channel import BrokenError, Channel, Refusal, failure, with_source
+from spamd.store.redis.connection import BrokenError, Connection, Refusal, failure, with_source
+from spamd.store.redis.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
 from spamd.store.scripts import Argument, Command
-from spamd.store.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
 
 _KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
 _KEYLESS = ("TIME", "WAIT", "PING", "SHUTDOWN")
@@ -42,32 +43,42 @@ def _mend_all() -> None:
 os.register_at_fork(after_in_child=_mend_all)
 
 
-class Link:
-    """Safe to share between threads, while ``meanwhile`` is not set, and across a fork."""
+class Sent(NamedTuple, Generic[T]):
+    """Commands on their way, so that the sender can do other work."""
 
-    def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
+    has_reply: Callable[[], bool]
+    result: Callable[[], T]
+
+
+class RedisClient:
+    """Safe to share between threads and across a fork."""
+
+    def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS, exchanges: c_uint64 | None = None) -> None:
         self.address, self._topology = without_secrets(url), topology_of(url, timeout)
-        self.pulse: Callable[[], None] = lambda: None
-        """Called on each exchange, as a sign that the process is making progress."""
-        self.meanwhile: Callable[[], bool] | None = None
-        """A small piece of other work to do while waiting. It gives whether there is more."""
-        self.breaks = 0
+        self.exchanges = c_uint64() if exchanges is None else exchanges
+        """Grows while the process makes progress."""
+        self.generation = 0
         """How often the other end may have changed. Across a break, cursors are void and writes may be lost."""
         self._pinned: int | None = None
-        self._idle = defaultdict[Node, list[Channel]](list)
+        self._idle = defaultdict[Node, list[Connection]](list)
         self._pid, self._lock = os.getpid(), threading.RLock()
         self._next_look = time.monotonic() + _ROLE_SECONDS
-        after_fork(self, Link._forked)
+        after_fork(self, RedisClient._forked)
 
     @property
     def is_cluster(self) -> bool:
         self._update()
         return bool(self._topology.is_cluster)
 
-    def pin(self) -> None:
-        """Start afresh. From the next break on, every call fails, until this is called again."""
+    @contextmanager
+    def unbroken(self) -> Iterator[None]:
+        """Start afresh, and fail every call that comes after a break."""
         self._break()
-        self._pinned = self.breaks
+        self._pinned = self.generation
+        try:
+            yield
+        finally:
+            self._pinned = None
 
     def node_of(self, key: str | None) -> Node:
         self._update()
@@ -77,7 +88,7 @@ class Link:
         self._update()
         return self._topology.primaries()
 
-    def channel(self, node: Node) -> Channel:
+    def connection(self, node: Node) -> Connection:
         """A new connection, for a command that blocks or is about one server."""
         return self._topology.dialler.dial(node)
 
@@ -85,83 +96,102 @@ class Link:
         return self.pipeline([command])[0]
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
+        return self.send(commands).result() if commands else []
+
+    def send(self, commands: Sequence[Command]) -> Sent[list[Any]]:
         """A command without a key goes where the one before it went."""
-        if not commands:
-            return []
-        self.pulse()
+        self.exchanges.value += 1
         if time.monotonic() >= self._next_look:  # one who only reads is never refused
             self._follow_address()
-        replies = self._spread(commands)
-        if all(type(each) is Refusal and str(each).startswith(_DEMOTED) for each in replies) and self._follow_address():
-            replies = self._spread(commands)
-        for index, reply in enumerate(replies):
-            if type(reply) is Refusal:
-                replies[index] = self._redirect(commands[index], reply)
-        return replies
+        sent = self._spread(commands)
+
+        def result() -> list[Any]:
+            replies = sent.result()
+            if (
+                all(type(each) is Refusal and str(each).startswith(_DEMOTED) for each in replies)
+                and self._follow_address()
+            ):
+                replies = self._spread(commands).result()
+            for index, reply in enumerate(replies):
+                if type(reply) is Refusal:
+                    replies[index] = self._redirect(commands[index], reply)
+            return replies
+
+        return Sent(sent.has_reply, result)
 
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, defaultdict(list)
-        for channels in idle.values() if self._pid == os.getpid() else ():
-            for channel in channels:
-                channel.close()
+        for connections in idle.values() if self._pid == os.getpid() else ():
+            for connection in connections:
+                connection.close()
         self._pid = os.getpid()
 
     def _forked(self) -> None:
-        self._lock, self.meanwhile = threading.RLock(), None
+        self._lock = threading.RLock()
 
     def _follow_address(self) -> bool:
         """Leave a server that is a replica, if its address now leads to a primary. Gives whether it did."""
         moved = False
-        if self.node_of(None) is None and _role(self._exchange({None: [_HELLO]})[None][0]) == b"replica":
-            with suppress(UnavailableError), closing(self.channel(None)) as fresh:
+        if self.node_of(None) is None and _role(self._exchange(None, [_HELLO]).result()[0]) == b"replica":
+            with suppress(UnavailableError), closing(self.connection(None)) as fresh:
                 moved = _role(fresh.call(*_HELLO)) == b"master"
         if moved:
             self._break()
         self._next_look = time.monotonic() + _ROLE_SECONDS
         return moved
 
-    def _spread(self, commands: Sequence[Command]) -> list[Any]:
+    def _spread(self, commands: Sequence[Command]) -> Sent[list[Any]]:
         node = self.node_of(None)
         if not self._topology.is_cluster:
-            return self._exchange({node: commands})[node]
+            return self._exchange(node, commands)
         nodes, shares = [], defaultdict[Node, list[Command]](list)
         for command in commands:
             if command[0] not in _KEYLESS:
                 node = self._topology.node_of(str(command[_KEY_PLACES.get(command[0], 1)]))
             nodes.append(node)
             shares[node].append(command)
-        replies = {node: iter(each) for node, each in self._exchange(dict(shares)).items()}
-        return [next(replies[node]) for node in nodes]
+        sent = {node: self._exchange(node, share) for node, share in shares.items()}
 
-    def _exchange(self, shares: dict[Node, Sequence[Command]]) -> dict[Node, list[Any]]:
-        channels = {node: self._take(node) for node in shares}
-        try:
-            if self._pinned not in (None, self.breaks):
+        def result() -> list[Any]:
+            replies = {node: iter(each.result()) for node, each in sent.items()}
+            return [next(replies[node]) for node in nodes]
+
+        return Sent(sent[node].has_reply, result)
+
+    def _exchange(self, node: Node, commands: Sequence[Command]) -> Sent[list[Any]]:
+        connection = self._take(node)
+
+        def send() -> None:
+            if self._pinned not in (None, self.generation):
                 raise BrokenError(f"Redis at {self.address}: the connection was closed, or its keys have moved.")
-            for node, channel in channels.items():
-                channel.send(shares[node])
-            while self.meanwhile and not channel.has_reply() and self.meanwhile():
-                pass
-            replies = {node: channel.replies() for node, channel in channels.items()}
+            connection.send(commands)
+
+        def result() -> list[Any]:
+            replies = self._using(connection, connection.replies)
+            self._idle[node].append(connection)
+            return replies
+
+        self._using(connection, send)
+        return Sent(connection.has_reply, result)
+
+    def _using(self, connection: Connection, step: Callable[[], T]) -> T:
+        try:
+            return step()
         except BaseException:
-            for channel in channels.values():
-                channel.close()
+            connection.close()
             self._break()
             raise
-        for node, channel in channels.items():
-            self._idle[node].append(channel)
-        return replies
 
-    def _take(self, node: Node) -> Channel:
+    def _take(self, node: Node) -> Connection:
         with self._lock:
             if self._pid != os.getpid():
                 self.close()
-            channel = self._idle[node].pop() if self._idle[node] else self.channel(node)
-        if channel.has_reply():  # an idle connection has nothing to read, unless the server closed it
-            channel.close()
+            connection = self._idle[node].pop() if self._idle[node] else self.connection(node)
+        if connection.has_reply():  # an idle connection has nothing to read, unless the server closed it
+            connection.close()
             self._break()
-        return channel
+        return connection
 
     def _redirect(self, command: Command, refusal: Exception) -> Any:
         """Follow a slot that is moving. Any other refusal is raised."""
@@ -170,10 +200,10 @@ class Link:
             self._break()
             if moving["port"]:
                 node = moving["host"], int(moving["port"])
-                reply = self._exchange({node: [("ASKING",), with_source(command)]})[node][1]
+                reply = self._exchange(node, [("ASKING",), with_source(command)]).result()[1]
             else:
                 time.sleep(0.01)
-                (reply,) = self._spread([command])
+                (reply,) = self._spread([command]).result()
         if isinstance(reply, Exception):
             self._topology.stale, self._next_look = True, 0.0
             raise failure(self.address, reply)
@@ -186,7 +216,7 @@ class Link:
                 self._topology.stale = False
 
     def _break(self) -> None:
-        self.breaks += 1
+        self.generation += 1
         self._topology.stale = True
         self.close()
 

@@ -30,11 +30,15 @@ class DeniedError(BrokenError):
     """Redis refused the user name or password."""
 
 
+class FullError(UnavailableError):
+    """Redis has reached its ``maxmemory``."""
+
+
 class MissingGroupError(UnavailableError):
     """A stream or its consumer group is gone, or was never there."""
 
 
-class Channel:
+class Connection:
     def __init__(self, connect: Callable[[], AbstractConnection], address: str) -> None:
         self._connect, self._address = connect, address
         self._socket: socket.socket | None = None
@@ -115,6 +119,8 @@ def failure(address: str, refusal: Exception) -> UnavailableError:
     kind, cause = UnavailableError, str(refusal).partition(" script: ")[0].partition(", with args")[0].rstrip(".")
     if re.match("NOGROUP|UNBLOCKED|ERR no such key", cause):
         kind = MissingGroupError
+    elif cause.startswith("OOM "):
+        kind = FullError
     elif cause.startswith(("NOAUTH", "WRONGPASS")):
         kind, cause = DeniedError, "it needs a user name or password"
     elif cause.startswith(("MOVED", "ASK", "TRYAGAIN")):

@@ -20,7 +20,7 @@ from urllib.parse import quote, unquote
 
 from spamd.errors import SettingsError, UnavailableError
 from spamd.settings import Settings
-from spamd.store.link import Link
+from spamd.store.redis.client import RedisClient
 
 SERVICE_FOLDER = Path("/var/lib/spamd-redis")
 
@@ -91,13 +91,13 @@ class PrivateRedis:
         if self.folder.exists():
             with self._turn():
                 with suppress(UnavailableError):  # a server that obeys does not answer
-                    Link(self.url).call("SHUTDOWN")
+                    RedisClient(self.url).call("SHUTDOWN")
                 self._end()
 
     def rewrite_files(self) -> None:
         """Return once the server's files hold nothing that was deleted before this call."""
-        link = Link(self.url)
-        with closing(link.channel(link.node_of(None))) as server:  # one connection, so a restart is an error
+        link = RedisClient(self.url)
+        with closing(link.connection(link.node_of(None))) as server:  # one connection, so a restart is an error
 
             def last_rewrite_worked() -> bool:
                 while re.search(rb"(rewrite|bgsave)_(in_progress|scheduled):1", info := server.call("INFO")):
@@ -208,7 +208,7 @@ class PrivateRedis:
                 capture_output=True,
                 check=False,
             )
-        with closing(Link(self.url)) as link:
+        with closing(RedisClient(self.url)) as link:
             deadline = time.monotonic() + _PATIENCE_SECONDS  # for its socket; loading may take any time
             while self._is_locked() and (time.monotonic() < deadline or self.is_running()):
                 with suppress(UnavailableError):

@@ -16,7 +16,7 @@ from redis.crc import key_slot
 from redis.retry import Retry
 
 from spamd.errors import SettingsError, UnavailableError
-from spamd.store.channel import Channel
+from spamd.store.redis.connection import Connection
 
 TIMEOUT_SECONDS = 30.0
 
@@ -67,9 +67,9 @@ class Dialler:
                 "redis+sentinel://HOST:PORT,HOST:PORT/NAME, with special characters in a password percent-encoded."
             ) from None
 
-    def dial(self, node: Node) -> Channel:
+    def dial(self, node: Node) -> Connection:
         """It connects on first use."""
-        return Channel(partial(self._connect, node), self._address)
+        return Connection(partial(self._connect, node), self._address)
 
     def _connect(self, node: Node) -> AbstractConnection:
         """A certificate may have a name from the URL, or the host that was announced."""
@@ -91,14 +91,14 @@ class Dialler:
         """The first answer that is not empty. Nodes that give none move to the end of the list."""
         failure = UnavailableError(f"Redis at {self._address}: no primary is known by that name.")
         for _ in range(len(nodes)):
-            channel = self.dial(nodes[0])
+            connection = self.dial(nodes[0])
             try:
-                if answer := channel.call(*command):
+                if answer := connection.call(*command):
                     return answer
             except UnavailableError as error:
                 failure = error
             finally:
-                channel.close()
+                connection.close()
             nodes[:] = *nodes[1:], nodes[0]  # in one step, for a child that is forked meanwhile
         raise failure
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from spamd.store import scripts
 from spamd.store.database import Database
-from spamd.store.link import as_dict
-from spamd.store.streams import Streams, entry_order
+from spamd.store.redis.client import as_dict
+from spamd.store.streams.partition import Partition, entry_order
 
 
 class Reject(Struct):
@@ -23,22 +23,22 @@ class Reject(Struct):
     """The start of each original field."""
 
 
-def newest_first(database: Database) -> Iterator[tuple[Streams, Reject]]:
-    return heapq.merge(*map(_read, database.layout.all), key=lambda pair: -pair[1].time)
+def newest_first(database: Database) -> Iterator[tuple[Partition, Reject]]:
+    return heapq.merge(*map(_read, database.partitions.all), key=lambda pair: -pair[1].time)
 
 
-def resend(streams: Streams, reject: Reject) -> bool:
-    keys = [streams.keys.rejects, streams.keys.messages, streams.keys.feedback]
-    return bool(streams.link.call(*scripts.RESEND(keys, reject.reject)))
+def resend(partition: Partition, reject: Reject) -> bool:
+    keys = [partition.keys.rejects, partition.keys.messages, partition.keys.feedback]
+    return bool(partition.redis.call(*scripts.RESEND(keys, reject.reject)))
 
 
-def delete(streams: Streams, reject: Reject) -> bool:
-    return bool(streams.link.call("XDEL", streams.keys.rejects, reject.reject))
+def delete(partition: Partition, reject: Reject) -> bool:
+    return bool(partition.redis.call("XDEL", partition.keys.rejects, reject.reject))
 
 
-def _read(streams: Streams) -> Iterator[tuple[Streams, Reject]]:
+def _read(partition: Partition) -> Iterator[tuple[Partition, Reject]]:
     before = f"{2**63}-0"
-    while page := streams.link.call(*scripts.REJECTS([streams.keys.rejects], before, 100)):
+    while page := partition.redis.call(*scripts.REJECTS([partition.keys.rejects], before, 100)):
         for entry, flat in page:
             before = entry.decode()
             fields = {
@@ -46,4 +46,4 @@ def _read(streams: Streams) -> Iterator[tuple[Streams, Reject]]:
             }
             stream, source, identity, error = (fields.pop(name, "") for name in ("stream", "entry", "id", "error"))
             original = {name.removeprefix("original."): value for name, value in fields.items()}
-            yield streams, Reject(before, entry_order(entry)[0] / 1000, stream, source, identity, error, original)
+            yield partition, Reject(before, entry_order(entry)[0] / 1000, stream, source, identity, error, original)

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from spamd.errors import UnavailableError
 from spamd.settings import Retention
 from spamd.store import scripts
 from spamd.store.database import Database
-from spamd.store.link import Link
-from spamd.store.streams import Streams, entry_order, is_full
-from spamd.store.topology import Node
+from spamd.store.redis.client import RedisClient
+from spamd.store.redis.connection import FullError
+from spamd.store.redis.topology import Node
+from spamd.store.streams.backlog import stream_status
+from spamd.store.streams.partition import Partition, entry_order
 
 UNREAD_WHEN_FULL = 10_000
 """A group that is this many verdicts behind lets no more of them pass the limit."""
@@ -51,8 +52,8 @@ class Rule(NamedTuple):
     is_input: bool = False
 
 
-def rules(streams: Streams, retention: Retention) -> dict[str, Rule]:
-    keys = streams.keys
+def rules(partition: Partition, retention: Retention) -> dict[str, Rule]:
+    keys = partition.keys
     return {
         "messages": Rule(keys.messages, retention.messages_days, retention.messages_mb, ids=keys.ids, is_input=True),
         "scored": Rule(keys.scored, retention.messages_days, retention.messages_mb, ids=keys.scored_ids),
@@ -70,12 +71,12 @@ def headroom(limit: int) -> float:
 class Trimmer:
     """For one stream."""
 
-    def __init__(self, link: Link, name: str, rule: Rule) -> None:
-        self._link, self.name, self.rule = link, name, rule
+    def __init__(self, redis: RedisClient, name: str, rule: Rule) -> None:
+        self._redis, self.name, self.rule = redis, name, rule
         self._keys = [rule.stream, *([rule.ids] if rule.ids else [])]
         self._measure_at = self._check_index_at = self._entry_bytes = 0.0
         self._pages: list[tuple[bytes, int, int]] = []
-        """Without MEMORY USAGE: the last id, the entries and the bytes of each page that was weighed."""
+        """Without MEMORY USAGE: the last id, the entries and the bytes of each page that was measured."""
 
     def trim(self, now: float, wanted: Wanted = ()) -> None:
         """By the settings."""
@@ -91,23 +92,23 @@ class Trimmer:
         return self._entry_bytes * self._drop(now, wanted, math.ceil(share * self.length()), "0-0", kept)
 
     def length(self) -> int:
-        return int(self._link.call("XLEN", self.rule.stream))
+        return int(self._redis.call("XLEN", self.rule.stream))
 
     def size(self) -> float:
         """In bytes, with the index. Between measurements it goes by the length."""
         if (length := self.length()) and (began := time.monotonic()) >= self._measure_at:
-            stream, index = self._link.call(*scripts.SIZE(self._keys))
+            stream, index = self._redis.call(*scripts.SIZE(self._keys))
             self._measure_at = began + min((time.monotonic() - began) / _MEASURING_SHARE, _MEASURING_SECONDS)
-            self._entry_bytes = index / length + (self._weigh() if stream is None else stream / length)
+            self._entry_bytes = index / length + (self._measure() if stream is None else stream / length)
         return length * self._entry_bytes
 
-    def _weigh(self) -> float:
+    def _measure(self) -> float:
         """The mean size of an entry, by reading each one once."""
         pages = self._pages
         for _ in range(_CALLS):
             after, entries, size = pages[-1] if pages else (b"0-0", 0, 0)
-            command = scripts.WEIGH([self.rule.stream], after, _PAGE_ENTRIES, _PAGE_BYTES)
-            end, new_entries, new_size, more, first, last = self._link.call(*command)
+            command = scripts.MEASURE([self.rule.stream], after, _PAGE_ENTRIES, _PAGE_BYTES)
+            end, new_entries, new_size, more, first, last = self._redis.call(*command)
             if entries < _PAGE_ENTRIES and size < _PAGE_BYTES:
                 pages[-1:] = [(end, entries + new_entries, size + new_size)]
             elif new_entries:
@@ -125,7 +126,7 @@ class Trimmer:
         for _ in range(_CALLS):
             check_index = now >= self._check_index_at
             arguments = (too_old, max(excess - total, 0), int(rule.is_input), int(check_index), kept)
-            dropped, more = self._link.call(*scripts.TRIM(self._keys, *arguments, *names))
+            dropped, more = self._redis.call(*scripts.TRIM(self._keys, *arguments, *names))
             total += dropped
             if more or check_index:
                 self._check_index_at = 0 if more else now + _INDEX_SECONDS
@@ -140,7 +141,7 @@ class Retainer:
     def __init__(
         self, database: Database, retention: Retention, guard: Callable[[], contextlib.AbstractContextManager[None]]
     ) -> None:
-        self._database, self._link, self._retention, self._guard = database, database.link, retention, guard
+        self._database, self._redis, self._retention, self._guard = database, database.redis, retention, guard
         self._trimmers: dict[str, Trimmer] = {}
 
     def trim(self) -> None:
@@ -148,32 +149,31 @@ class Retainer:
         for trimmer in self._all():
             with self._guard():
                 trimmer.trim(now, wanted)
-                servers[self._link.node_of(trimmer.rule.stream)].append(trimmer)
+                servers[self._redis.node_of(trimmer.rule.stream)].append(trimmer)
         for trimmers in servers.values():
             with self._guard():
                 self._yield(trimmers, now, wanted)
 
-    def make_room(self, streams: Streams) -> bool:
+    def make_room(self, partition: Partition) -> bool:
         """Gives whether verdicts may pass the limit: not far, if a consumer group would keep them there."""
         self.trim()
-        used, limit = self._link.call(*scripts.MEMORY([streams.keys.verdicts])) or (math.inf, 0)
+        used, limit = self._redis.call(*scripts.MEMORY([partition.keys.verdicts])) or (math.inf, 0)
         return used < limit * (1 + _OVERDRAFT_SHARE) or all(
             behind.entries < UNREAD_WHEN_FULL
-            for behind in streams.survey(streams.keys.verdicts, 0, is_input=False).groups.values()
+            for behind in stream_status(partition, partition.keys.verdicts).groups.values()
         )
 
     def _all(self) -> Iterator[Trimmer]:
         named = [("history", Rule(self._database.keys.history, days=2))]
-        for streams in self._database.layout.all:
-            streams.make_room = self.make_room
-            named += rules(streams, self._retention).items()
-        return (self._trimmers.setdefault(rule.stream, Trimmer(self._link, name, rule)) for name, rule in named)
+        for partition in self._database.partitions.all:
+            named += rules(partition, self._retention).items()
+        return (self._trimmers.setdefault(rule.stream, Trimmer(self._redis, name, rule)) for name, rule in named)
 
     def _wanted(self) -> Wanted:
         """Of every partition, since feedback finds a message in any."""
         with self._guard():
-            found = self._link.pipeline(
-                [scripts.WANTED([each.keys.feedback]) for each in self._database.layout.partitions]
+            found = self._redis.pipeline(
+                [scripts.WANTED([each.keys.feedback]) for each in self._database.partitions.current]
             )
             return None if None in found else [value for each in found for value in each]
         return None
@@ -197,12 +197,10 @@ class Retainer:
     def _excess(self, trimmers: list[Trimmer]) -> float:
         """How many bytes the streams should give up."""
         key = [trimmers[0].rule.stream]
-        if not (memory := self._link.call(*scripts.MEMORY(key))):
+        if not (memory := self._redis.call(*scripts.MEMORY(key))):
             try:  # without INFO, only a refusal tells of the limit
-                self._link.call(*scripts.MEMORY_UNLESS_FULL(key))
-            except UnavailableError as error:
-                if not is_full(error):
-                    raise
+                self._redis.call(*scripts.MEMORY_UNLESS_FULL(key))
+            except FullError:
                 return _HEADROOM_SHARE * sum(each.size() for each in trimmers)
             return 0
         used, limit = memory

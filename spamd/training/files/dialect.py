@@ -8,9 +8,9 @@ from itertools import islice
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.files.labels import NAMED, plain_label
-from spamd.files.rows import LABEL_NAMES, TEXT_NAMES, Options, bad_row, plain_name
-from spamd.files.source import Source
+from spamd.training.files.labels import NAMED, plain_label
+from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, bad_row, plain_name
+from spamd.training.files.source import Source
 
 Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from spamd.files.labels import label_in_name
-from spamd.files.source import unreadable
+from spamd.training.files.labels import label_in_name
+from spamd.training.files.source import unreadable
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
 

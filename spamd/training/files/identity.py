@@ -3,8 +3,9 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from spamd.features.document import Message, content_id
-from spamd.files.rows import Row
+from spamd.message.document import Message
+from spamd.message.identity import content_id
+from spamd.training.files.rows import Row
 
 
 class Identities:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from spamd.errors import InputError
-from spamd.features.document import Message
-from spamd.files.rows import LABEL_NAMES, TEXT_NAMES, Options, Row, bad_row, find_name
-from spamd.files.source import Source
+from spamd.message.document import Message
+from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, Row, bad_row, find_name
+from spamd.training.files.source import Source
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array."
 

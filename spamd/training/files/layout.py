@@ -4,9 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from spamd.errors import InputError
-from spamd.files.dialect import Record, usual_width
-from spamd.files.labels import FLAGS, NAMED, plain_label
-from spamd.files.rows import LABEL_NAMES, TEXT_NAMES, Options, find_name
+from spamd.training.files.dialect import Record, usual_width
+from spamd.training.files.labels import FLAGS, NAMED, plain_label
+from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, find_name
 
 _TITLE_ROWS = 20
 

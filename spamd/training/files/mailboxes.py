@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from spamd import limits
-from spamd.features.document import Message
-from spamd.files.rows import Row, bad_row
-from spamd.files.source import Source
+from spamd.message.document import Message
+from spamd.training.files.rows import Row, bad_row
+from spamd.training.files.source import Source
 
 # With the date, since not every program quotes a body's lines that start with "From ".
 _SEPARATOR = re.compile(rb"From \S.{0,300}?\s(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? .{0,20}\d:\d\d")

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.features.document import Message, checked_values, too_large
-from spamd.files import dialect, folders
-from spamd.files.json_lines import read_json_lines
-from spamd.files.labels import label_in_name
-from spamd.files.layout import has_labels
-from spamd.files.mailboxes import mail_format, read_eml, read_mbox
-from spamd.files.rows import Options, Row, bad_row
-from spamd.files.source import Source, not_text, unreadable
-from spamd.files.tables import read_table
+from spamd.message.document import Message, checked_values, too_large
+from spamd.training.files import dialect, folders
+from spamd.training.files.json_lines import read_json_lines
+from spamd.training.files.labels import label_in_name
+from spamd.training.files.layout import has_labels
+from spamd.training.files.mailboxes import mail_format, read_eml, read_mbox
+from spamd.training.files.rows import Options, Row, bad_row
+from spamd.training.files.source import Source, not_text, unreadable
+from spamd.training.files.tables import read_table
 
 STANDARD_INPUT = "standard input"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from spamd.errors import InputError
-from spamd.features.document import Message
+from spamd.message.document import Message
 
 # The likeliest name comes first.
 LABEL_NAMES = "label labels class is_spam isspam spam spam/ham target category type y".split()

@@ -14,7 +14,7 @@ from typing import IO, Any, AnyStr, NamedTuple
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.files.rows import bad_row
+from spamd.training.files.rows import bad_row
 
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ\x00": lzma}
 _LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes

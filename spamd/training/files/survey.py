@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from spamd.errors import InputError
-from spamd.files.labels import model_label, renamed
-from spamd.files.rows import Row, bad_row
 from spamd.settings import ModelSettings
+from spamd.training.files.labels import model_label, renamed
+from spamd.training.files.rows import Row, bad_row
 
 _MOST_LABELS = 100
 

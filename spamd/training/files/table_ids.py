@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from spamd.features.document import content_id
-from spamd.files.rows import Row
+from spamd.message.identity import content_id
+from spamd.training.files.rows import Row
 
 _AT_ONCE = 1000
 _OLD_NAMING_ROWS = 20

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from spamd.errors import InputError
-from spamd.features.document import Message
-from spamd.files import dialect
-from spamd.files.layout import find_layout
-from spamd.files.rows import Options, Row, bad_row
-from spamd.files.source import Source
+from spamd.message.document import Message
+from spamd.training.files import dialect
+from spamd.training.files.layout import find_layout
+from spamd.training.files.rows import Options, Row, bad_row
+from spamd.training.files.source import Source
 
 
 def read_table(source: Source, options: Options) -> Iterator[Row]:

@@ -17,8 +17,10 @@ class Vitals(ctypes.Structure):
     configured: bool
     in_hand: bytes
 
-    def beat(self) -> None:
-        self.beats += 1
+    @property
+    def counter(self) -> ctypes.c_uint64:
+        """``beats``, for a client to count its exchanges in."""
+        return ctypes.c_uint64.from_buffer(self)
 
 
 def shared() -> Vitals:

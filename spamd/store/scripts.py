@@ -4,11 +4,19 @@ import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
 
+from spamd.limits import ID_BYTES
+from spamd.settings import DEFAULT_MODEL
+from spamd.store.keys import GROUP
+from spamd.store.model.examples import VERSION_BYTES
+
 Argument = bytes | str | int | float
 Command = tuple[Argument, ...]
 
 SOURCES: dict[Argument, str] = {}
 """By SHA-1, for when a server has lost a script."""
+_CONSTANTS = (
+    f"local GROUP, DEFAULT_MODEL, ID_BYTES, VERSION_BYTES = '{GROUP}', '{DEFAULT_MODEL}', {ID_BYTES}, {VERSION_BYTES}"
+)
 
 
 class Script:
@@ -16,7 +24,7 @@ class Script:
         """With no flags, a full or read-only Redis refuses the script whole, before its first write."""
         folder = files("spamd.store") / "lua"
         parts = [(folder / f"{each}.lua").read_text(encoding="utf-8") for each in ("common", *helpers, name)]
-        source = "\n".join([f"#!lua flags={flags}" if flags else "#!lua", *parts])
+        source = "\n".join([f"#!lua flags={flags}" if flags else "#!lua", _CONSTANTS, *parts])
         self._sha = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
         SOURCES[self._sha] = source
 
@@ -29,11 +37,11 @@ PUBLISH = Script("publish")
 PUBLISH_FREEING = Script("publish", "allow-oom")
 SETTLE = Script("settle", "allow-oom")
 RECLAIM = Script("reclaim", "allow-oom")
-SURVEY = Script("survey", "no-writes")
+BACKLOG = Script("backlog", "no-writes")
 TRIM = Script("trim", "allow-oom", ["ids"])
 WANTED = Script("wanted", "no-writes")
 SIZE = Script("size", "no-writes")
-WEIGH = Script("weigh", "no-writes")
+MEASURE = Script("measure", "no-writes")
 MEMORY = Script("memory", "no-writes")
 MEMORY_UNLESS_FULL = Script("memory")
 FORCE = Script("force", "allow-oom")

@@ -1,0 +1,45 @@
+"""A message's body as it is retained and learnt."""
+
+import msgspec
+from msgspec import Struct
+
+from spamd.message.document import Document, Message, read, well_formed
+from spamd.message.fields import body_of
+from spamd.message.identity import content_id
+from spamd.store.model.examples import pack
+from spamd.store.streams.retained import Retained
+
+
+class Body(Struct, gc=False, frozen=True):
+    content: str
+    packed: bytes
+    document: Document
+    """What is packed."""
+    owner: bytes = b""
+    """A retained message's recipient."""
+
+    @classmethod
+    def of(cls, message: Message, owner: bytes = b"") -> "Body":
+        document = storable(message)
+        return cls(content_id(message), pack(document), document, owner)
+
+    @classmethod
+    def of_retained(cls, found: Retained) -> "Body":
+        if not found.by_listener:
+            return cls.of(Message(*body_of(found.fields)), found.recipient)
+        content, document = msgspec.msgpack.decode(found.fields[b"document"], type=tuple[str, Document])
+        return cls(content, pack(document), document, found.recipient)
+
+
+def storable(message: Message) -> Document:
+    """Counts come from the stored document, so that subtracting it is exact."""
+    document = read(message.text, message.mail, message.features)
+    document.text = well_formed(document.text)
+    if document.envelope or document.subject:
+        document.subject, document.envelope = well_formed(document.subject), well_formed(document.envelope)
+    return document
+
+
+def for_retention(content: str, document: Document) -> bytes:
+    """Not compressed, since few messages are ever labelled."""
+    return msgspec.msgpack.encode((content, document))

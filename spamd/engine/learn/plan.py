@@ -1,0 +1,61 @@
+"""Plan: which example a piece of feedback replaces, and with what."""
+
+from msgspec.structs import replace
+
+from spamd.engine.learn.bodies import newer_body
+from spamd.engine.learn.feedback import OTHER_MESSAGE, UNKNOWN_ID, Effect, Feedback, Undo
+from spamd.errors import InputError
+from spamd.estimators.base import Estimator
+from spamd.message.document import Document
+from spamd.results import Outcome
+from spamd.store.model.examples import Example
+from spamd.store.model.store import Change, Stored
+
+
+def plan(
+    feedback: Feedback, stored: Stored | None, now: int, estimator: Estimator, erased_at: int
+) -> tuple[Effect | InputError, Change | None]:
+    old, document = stored.example if stored else None, None
+    try:
+        if feedback.undoes:
+            new = _undone(feedback.undoes, old, estimator, erased_at)
+        else:
+            new, document = _labelled(feedback, old, now, estimator)
+    except InputError as error:
+        return error, None
+    undo = Undo(old, new.time if new else None, now)
+    if new is old:
+        return Effect("unchanged", undo), None
+    outcome: Outcome = "forgotten" if new is None else "relabelled" if old else "learned"
+    return Effect(outcome, undo), Change(feedback.id, stored, new, document, is_weighed=bool(feedback.undoes))
+
+
+def _undone(undo: Undo, old: Example | None, estimator: Estimator, erased_at: int) -> Example | None:
+    made_at = old.time if old else None
+    if made_at == (undo.before.time if undo.before else None):
+        return old
+    if made_at != undo.made_at:
+        raise InputError("This id was labelled again or forgotten since, so nothing was undone. Look at it again.")
+    if undo.before:
+        if undo.given_at <= erased_at:
+            raise InputError("Something was erased since, which an undo might bring back. Label it again.")
+        estimator.settings.label(undo.before.label)
+    return undo.before
+
+
+def _labelled(
+    feedback: Feedback, old: Example | None, now: int, estimator: Estimator
+) -> tuple[Example | None, Document | None]:
+    if feedback.label is None:
+        return None, None
+    label = estimator.settings.label(feedback.label)
+    body, current_at = newer_body(feedback, old, now)
+    if feedback.expected and (found := body or old) and found.content != feedback.expected:
+        raise InputError(OTHER_MESSAGE)
+    if old and (body is None or body.content == old.content):
+        return old if label == old.label else replace(old, label=label, time=now).after(old), None
+    if body is None:
+        raise InputError(UNKNOWN_ID)
+    estimator.check([body.document])
+    new = Example(label, 0, now, body.content, body.packed, current_at, (), body.owner)
+    return new.after(old) if old else new, body.document

@@ -1,0 +1,52 @@
+"""A model's meta hash."""
+
+import secrets
+from collections.abc import Sequence
+
+import msgspec
+
+from spamd.errors import ModelError
+from spamd.features.version import VERSION
+from spamd.settings import ModelSettings
+from spamd.store.redis.client import as_dict
+
+FORMAT = 2
+"""``engine/migrations.py`` says how each earlier one opens."""
+
+
+class State:
+    """At one moment."""
+
+    def __init__(self, name: str, flat: Sequence[bytes]) -> None:
+        self._fields = fields = {key.decode(): value.decode() for key, value in as_dict(flat).items()}
+        if fields.get("format", "1") not in map(str, range(1, FORMAT + 1)):
+            raise ModelError(
+                f"The model {name!r} is stored in format {fields['format']}, and this spamd reads format {FORMAT}. "
+                "It was left untouched. Upgrade spamd."
+            )
+        self.head: str = fields.get("head", "")
+        self.salt: str = fields.get("salt", "")
+        self.tokenizer: str | None = fields.get("tokenizer")
+        self.locked_until = int(fields.get("locked_until", 0))
+        self.stored_settings: str = fields.get("settings", "")
+
+    @property
+    def has_other_tokenizer(self) -> bool:
+        return self.tokenizer not in (None, VERSION)
+
+    @property
+    def settings(self) -> ModelSettings:
+        return msgspec.json.decode(self.stored_settings or "{}", type=ModelSettings)
+
+    @property
+    def examples(self) -> dict[str, int]:
+        """For each label that has any."""
+        return {k.partition(":")[2]: int(v) for k, v in self._fields.items() if k.startswith("examples:")}
+
+    def totals(self, fields: Sequence[str]) -> list[int]:
+        return [int(self._fields.get(field, 0)) for field in fields]
+
+
+def stamp() -> str:
+    """For a new head."""
+    return str(secrets.randbits(32))

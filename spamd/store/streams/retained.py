@@ -1,0 +1,107 @@
+"""Finding retained messages, by their ids or their verdicts."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from spamd.store import scripts
+from spamd.store.redis.client import RedisClient, as_dict
+from spamd.store.redis.connection import FullError
+from spamd.store.scripts import Argument
+from spamd.store.streams.partition import Fields, Partition, entry_order
+
+LATEST = 2**53
+_STUCK_SEQUENCE = 5000  # more than producers can add in a millisecond
+
+
+class Retained(NamedTuple):
+    entry: bytes
+    fields: Fields
+    by_listener: bool
+    is_later: bool = False
+    """Whether it came after the feedback that names it."""
+
+    @property
+    def time(self) -> int:
+        return entry_order(self.entry)[0]
+
+    @property
+    def recipient(self) -> bytes:
+        recipient = self.fields.get(b"recipient", b"")
+        return unquote_to_bytes(recipient) if self.by_listener else recipient
+
+
+def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bool]]) -> Iterator[tuple[int, Retained]]:
+    """For each id, by its place: its newest message.
+
+    Beside an id are the time of its feedback, and whether to prefer a message that was added by then.
+    An id may be found twice: among the messages, and among those that a listener scored.
+    """
+    (redis, keys), names = partition, [b"%s:%s" % (model.encode(), each[0]) for each in wanted]
+    all_indexed = _index(partition)
+    for stream, ids in ((keys.messages, keys.ids), (keys.scored, keys.scored_ids)):
+        found: list[Any] = []
+        while len(found) < len(names):
+            ahead, page = redis.call(*scripts.FIND([stream, ids], *names[len(found) :]))
+            found += page
+        if stream == keys.messages and not all_indexed:
+            _search(redis, stream, names, dict.fromkeys(range(len(names)), 2**64 - 1), found)
+        later = {n for n, each in enumerate(found) if each and _is_later(redis, stream, each[0], wanted[n][1], ahead)}
+        later -= _search(redis, stream, names, {n: wanted[n][1] for n in later if wanted[n][2]}, found)
+        for n, entry in enumerate(found):
+            if entry:
+                yield n, Retained(entry[0], as_dict(entry[1]), stream == keys.scored, n in later)
+
+
+def verdicts_before(partition: Partition, entry: str) -> Iterator[tuple[bytes, Fields]]:
+    """The newest first. ``+`` is the end."""
+    start = entry if entry == "+" else f"({entry}"
+    while page := partition.redis.call("XREVRANGE", partition.keys.verdicts, start, "-", "COUNT", 250):
+        yield from ((each, as_dict(flat)) for each, flat in page)
+        start = f"({page[-1][0].decode()}"
+
+
+def judged(partition: Partition, verdicts: Sequence[Fields], at_a_time: int) -> Iterator[Retained | None]:
+    """Each verdict's message, if it is still retained and still the one that its id means."""
+    (redis, keys), done = partition, 0
+    while step := verdicts[done : done + at_a_time]:
+        rows: list[Argument] = []
+        for each in step:
+            rows += (3 if b"via" in each else 1, each[b"entry"], each[b"model"] + b":" + each[b"id"])
+        found = redis.call(*scripts.JUDGED([keys.messages, keys.ids, keys.scored, keys.scored_ids], *rows))
+        for each, flat in zip(step, found, strict=False):
+            yield Retained(each[b"entry"], as_dict(flat), b"via" in each) if flat else None
+            done += 1
+
+
+def _index(partition: Partition) -> bool:
+    """Index the backlog. False if Redis has no room for that."""
+    with contextlib.suppress(FullError):
+        while partition.redis.call(
+            *scripts.INDEX([partition.keys.messages, partition.keys.ids, partition.keys.indexed])
+        ):
+            pass
+        return True
+    return False
+
+
+def _is_later(redis: RedisClient, stream: str, entry: bytes, sent: int, ahead: bytes) -> bool:
+    """An entry id tells the time only if the stream was not ahead of the clock."""
+    if (time := entry_order(entry)[0]) <= max(sent, int(ahead)):
+        return False
+    return not redis.call("XRANGE", stream, f"{time}-{_STUCK_SEQUENCE}", time, "COUNT", 1)
+
+
+def _search(redis: RedisClient, stream: str, names: list[bytes], by: dict[int, int], found: list[Any]) -> set[int]:
+    """For these places, put in ``found`` the newest message that was added by then. Gives those that have one."""
+    start, missing = max(by.values(), default=0), dict[bytes, set[int]]()
+    for place in by:
+        missing.setdefault(names[place], set()).add(place)
+    while start and (open_names := [name for name, places in missing.items() if places]):
+        start, matches = redis.call(*scripts.SEARCH([stream], start, *open_names))
+        for entry, name in matches:
+            for place in [n for n in missing[name] if entry_order(entry)[0] <= by[n]]:
+                found[place] = next(iter(redis.call("XRANGE", stream, entry, entry)), None)
+                missing[name].remove(place)
+    return set(by).difference(*missing.values())
