@@ -48,7 +48,7 @@ def plain_counts(examples):
 def assert_copy_equals_redis(model, server):
     model.refresh()
     stored = server.counts()
-    for number, column in enumerate(model.columns):
+    for number, column in enumerate(model.stored.columns):
         counts = stored.get(column, {})
         assert model._table.look_up(keys_of(list(counts), model.estimator.salt))[:, number].tolist() == list(
             counts.values()

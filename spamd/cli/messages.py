@@ -156,7 +156,7 @@ def _message(
         raise click.UsageError("Give a message: TEXT, --mail or --features.")
     if text == "-":
         text = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1).decode("utf-8-sig", "replace").removesuffix("\n")
-    values = None if features is None else parse_features(os.fsencode(features))
+    values = None if features is None else parse_features(os.fsencode(features), "--features")
     return Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)
 
 

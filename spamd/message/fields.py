@@ -36,10 +36,10 @@ def switch(name: str, value: str) -> bool:
     return value.lower() in ("1", "true")
 
 
-def parse_features(encoded: bytes) -> Any:
+def parse_features(encoded: bytes, name: str = "features") -> Any:
     if len(encoded) > 8 * limits.FEATURES_BYTES:  # room for escapes; the exact limit is checked on the values
         raise features_too_long()
     try:
         return json.loads(encoded.decode(errors="replace"))
     except (ValueError, RecursionError) as error:
-        raise InputError(f'features is not valid JSON: {error}. Send an object such as {{"country": "NZ"}}.') from None
+        raise InputError(f'{name} is not valid JSON: {error}. Send an object such as {{"country": "NZ"}}.') from None

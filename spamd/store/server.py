@@ -5,7 +5,6 @@ import contextlib
 from msgspec import Struct
 
 from spamd.errors import UnavailableError
-from spamd.store import streams
 from spamd.store.database import Database
 from spamd.store.redis.topology import Node
 
@@ -39,7 +38,7 @@ def _describe(database: Database, node: Node) -> Server:
                 persistence = "append-only"
             else:
                 persistence = "snapshots" if any(connection.call("CONFIG", "GET", "save")[1:]) else "none"
-    own = {n: streams for n, partition in enumerate(partitions) if redis.node_of(partition.keys.messages) == node}
+    own = {n: partition for n, partition in enumerate(partitions) if redis.node_of(partition.keys.messages) == node}
     return Server(
         f"{node[0]}:{node[1]}" if node else redis.address,
         f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {info.get('redis_version', '?')}",
