@@ -16,12 +16,12 @@ from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
+from spamd.fork import after_fork
 from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
 from spamd.message.document import Document, Message, read
 from spamd.message.identity import id_bytes
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
-from spamd.store.redis.client import after_fork
 
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 

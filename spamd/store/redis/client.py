@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from ctypes import c_uint64
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 from spamd.errors import UnavailableError
 from spamd.store.redis.connection import BrokenError, Connection, Refusal, failure, with_source
-from spamd.store.redis.topology import TIMEOUT_SECONDS, Node, topology_of, without_secrets
+from spamd.store.redis.topology import TIMEOUT_SECONDS, Node, Topology, topology_of, without_secrets
 from spamd.store.scripts import Argument, Command
 
 _KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
@@ -27,20 +27,6 @@ _DEMOTED = ("READONLY", "MASTERDOWN")
 _HELLO = ("HELLO", 2)
 
 T = TypeVar("T")
-_menders = WeakKeyDictionary[Any, Callable[[Any], None]]()
-
-
-def after_fork(owner: T, mend: Callable[[T], None]) -> None:
-    """A child has none of its parent's other threads. ``mend(owner)`` replaces what they may have held."""
-    _menders[owner] = mend
-
-
-def _mend_all() -> None:
-    for owner, mend in list(_menders.items()):
-        mend(owner)
-
-
-os.register_at_fork(after_in_child=_mend_all)
 
 
 class Sent(NamedTuple, Generic[T]):
@@ -58,22 +44,20 @@ class RedisClient:
         self.exchanges = c_uint64() if exchanges is None else exchanges
         """Grows while the process makes progress."""
         self.generation = 0
-        """How often the other end may have changed. Across a break, cursors are void and writes may be lost."""
+        """Grows when a connection breaks or keys move. Earlier cursors are then void, and writes may be lost."""
         self._pinned: int | None = None
         self._idle = defaultdict[Node, list[Connection]](list)
         self._pid, self._lock = os.getpid(), threading.RLock()
         self._next_look = time.monotonic() + _ROLE_SECONDS
-        after_fork(self, RedisClient._forked)
 
     @property
     def is_cluster(self) -> bool:
-        self._update()
-        return bool(self._topology.is_cluster)
+        return bool(self._updated().is_cluster)
 
     @contextmanager
     def unbroken(self) -> Iterator[None]:
-        """Start afresh, and fail every call that comes after a break."""
-        self._break()
+        """Start a generation, and fail every call that comes after its end."""
+        self._next_generation()
         self._pinned = self.generation
         try:
             yield
@@ -81,12 +65,10 @@ class RedisClient:
             self._pinned = None
 
     def node_of(self, key: str | None) -> Node:
-        self._update()
-        return self._topology.node_of(key)
+        return self._updated().node_of(key)
 
     def primaries(self) -> list[Node]:
-        self._update()
-        return self._topology.primaries()
+        return self._updated().primaries()
 
     def connection(self, node: Node) -> Connection:
         """A new connection, for a command that blocks or is about one server."""
@@ -104,42 +86,10 @@ class RedisClient:
         if time.monotonic() >= self._next_look:  # one who only reads is never refused
             self._follow_address()
         sent = self._spread(commands)
-
-        def result() -> list[Any]:
-            replies = sent.result()
-            if (
-                all(type(each) is Refusal and str(each).startswith(_DEMOTED) for each in replies)
-                and self._follow_address()
-            ):
-                replies = self._spread(commands).result()
-            for index, reply in enumerate(replies):
-                if type(reply) is Refusal:
-                    replies[index] = self._redirect(commands[index], reply)
-            return replies
-
-        return Sent(sent.has_reply, result)
+        return Sent(sent.has_reply, lambda: self._follow_refusals(commands, sent.result()))
 
     def close(self) -> None:
-        with self._lock:
-            idle, self._idle = self._idle, defaultdict(list)
-        for connections in idle.values() if self._pid == os.getpid() else ():
-            for connection in connections:
-                connection.close()
-        self._pid = os.getpid()
-
-    def _forked(self) -> None:
-        self._lock = threading.RLock()
-
-    def _follow_address(self) -> bool:
-        """Leave a server that is a replica, if its address now leads to a primary. Gives whether it did."""
-        moved = False
-        if self.node_of(None) is None and _role(self._exchange(None, [_HELLO]).result()[0]) == b"replica":
-            with suppress(UnavailableError), closing(self.connection(None)) as fresh:
-                moved = _role(fresh.call(*_HELLO)) == b"master"
-        if moved:
-            self._break()
-        self._next_look = time.monotonic() + _ROLE_SECONDS
-        return moved
+        self._idle = defaultdict(list)  # a connection closes when it is dropped
 
     def _spread(self, commands: Sequence[Command]) -> Sent[list[Any]]:
         node = self.node_of(None)
@@ -160,62 +110,79 @@ class RedisClient:
         return Sent(sent[node].has_reply, result)
 
     def _exchange(self, node: Node, commands: Sequence[Command]) -> Sent[list[Any]]:
-        connection = self._take(node)
-
-        def send() -> None:
-            if self._pinned not in (None, self.generation):
-                raise BrokenError(f"Redis at {self.address}: the connection was closed, or its keys have moved.")
-            connection.send(commands)
+        try:
+            connection = self._idle[node].pop()  # in one step, so threads need no lock
+        except IndexError:
+            connection = self.connection(node)
+        if connection.has_reply():  # an idle connection has nothing to read, unless the server closed it
+            connection.close()
+            self._next_generation()
+        if self._pinned not in (None, self.generation):
+            raise BrokenError(f"Redis at {self.address}: the connection was closed, or its keys have moved.")
+        self._attempt(connection, partial(connection.send, commands))
 
         def result() -> list[Any]:
-            replies = self._using(connection, connection.replies)
+            replies = self._attempt(connection, connection.replies)
             self._idle[node].append(connection)
             return replies
 
-        self._using(connection, send)
         return Sent(connection.has_reply, result)
 
-    def _using(self, connection: Connection, step: Callable[[], T]) -> T:
+    def _attempt(self, connection: Connection, step: Callable[[], T]) -> T:
         try:
             return step()
         except BaseException:
             connection.close()
-            self._break()
+            self._next_generation()
             raise
 
-    def _take(self, node: Node) -> Connection:
-        with self._lock:
-            if self._pid != os.getpid():
-                self.close()
-            connection = self._idle[node].pop() if self._idle[node] else self.connection(node)
-        if connection.has_reply():  # an idle connection has nothing to read, unless the server closed it
-            connection.close()
-            self._break()
-        return connection
+    def _follow_refusals(self, commands: Sequence[Command], replies: list[Any]) -> list[Any]:
+        if all(type(each) is Refusal and str(each).startswith(_DEMOTED) for each in replies) and self._follow_address():
+            replies = self._spread(commands).result()
+        for index, reply in enumerate(replies):
+            if type(reply) is Refusal:
+                replies[index] = self._follow_slot(commands[index], reply)
+        return replies
 
-    def _redirect(self, command: Command, refusal: Exception) -> Any:
-        """Follow a slot that is moving. Any other refusal is raised."""
-        deadline, reply = time.monotonic() + _MIGRATION_SECONDS, refusal
+    def _follow_address(self) -> bool:
+        """Leave a server that is a replica, if its address now leads to a primary. Gives whether it did."""
+        moved = False
+        if self.node_of(None) is None and _role(self._exchange(None, [_HELLO]).result()[0]) == b"replica":
+            with suppress(UnavailableError), closing(self.connection(None)) as fresh:
+                moved = _role(fresh.call(*_HELLO)) == b"master"
+        if moved:
+            self._next_generation()
+        self._next_look = time.monotonic() + _ROLE_SECONDS
+        return moved
+
+    def _follow_slot(self, command: Command, reply: Any) -> Any:
+        """Send a refused command again while its slot is moving. Any other refusal is raised."""
+        deadline = time.monotonic() + _MIGRATION_SECONDS
         while type(reply) is Refusal and (moving := _MOVING.match(str(reply))) and time.monotonic() < deadline:
-            self._break()
+            self._next_generation()
             if moving["port"]:
                 node = moving["host"], int(moving["port"])
                 reply = self._exchange(node, [("ASKING",), with_source(command)]).result()[1]
             else:
                 time.sleep(0.01)
                 (reply,) = self._spread([command]).result()
-        if isinstance(reply, Exception):
+        if type(reply) is Refusal:
             self._topology.stale, self._next_look = True, 0.0
             raise failure(self.address, reply)
         return reply
 
-    def _update(self) -> None:
+    def _updated(self) -> Topology:
+        """Every call starts here."""
+        if self._pid != os.getpid():  # the connections are the parent's, and one of its threads may have held the lock
+            self.close()
+            self._lock, self._pid = threading.RLock(), os.getpid()
         with self._lock:
             if self._topology.update():
-                self._break()
+                self._next_generation()
                 self._topology.stale = False
+        return self._topology
 
-    def _break(self) -> None:
+    def _next_generation(self) -> None:
         self.generation += 1
         self._topology.stale = True
         self.close()

@@ -63,7 +63,7 @@ class PrivateRedis:
         self.socket = folder / "redis.sock"
         path = bytes(self.socket)
         if len(path) > _LONGEST_SOCKET_PATH or unquote(quote(path)) != str(self.socket):
-            # No address can hold this path, so clients go through a link.
+            # No address can hold this path, so clients go through a symbolic link.
             digest = hashlib.sha256(bytes(folder)).hexdigest()[:16]
             self.socket = Path("/tmp", f"spamd-{os.getuid()}-{digest}", "redis.sock")
         self.url = f"unix://{quote(bytes(self.socket))}"
@@ -96,8 +96,7 @@ class PrivateRedis:
 
     def rewrite_files(self) -> None:
         """Return once the server's files hold nothing that was deleted before this call."""
-        link = RedisClient(self.url)
-        with closing(link.connection(link.node_of(None))) as server:  # one connection, so a restart is an error
+        with closing(RedisClient(self.url).connection(None)) as server:  # one connection, so a restart is an error
 
             def last_rewrite_worked() -> bool:
                 while re.search(rb"(rewrite|bgsave)_(in_progress|scheduled):1", info := server.call("INFO")):
@@ -208,11 +207,11 @@ class PrivateRedis:
                 capture_output=True,
                 check=False,
             )
-        with closing(RedisClient(self.url)) as link:
+        with closing(RedisClient(self.url)) as client:
             deadline = time.monotonic() + _PATIENCE_SECONDS  # for its socket; loading may take any time
             while self._is_locked() and (time.monotonic() < deadline or self.is_running()):
                 with suppress(UnavailableError):
-                    link.call("PING")
+                    client.call("PING")
                     return
                 time.sleep(0.01)
         said = (started.stderr or log.read_bytes()[logged:]).decode(errors="replace").strip().rpartition("\n")[2]
