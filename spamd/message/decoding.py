@@ -88,4 +88,4 @@ def decode_transfer(data: bytes, encoding: bytes) -> bytes:
 
 def _base64(data: bytes) -> bytes:
     runs = [run.translate(None, _NOT_BASE64) for run in data.split(b"=", _PADDED_RUNS)]
-    return b"".join([binascii.a2b_base64(run + b"A"[: len(run) % 4 == 1] + b"==") for run in runs if run])
+    return b"".join([binascii.a2b_base64(run + (b"A==" if len(run) % 4 == 1 else b"==")) for run in runs if run])

@@ -16,7 +16,7 @@ def excerpt(text: str) -> str:
     head, taken = _first_characters(text[: limits.BLANK_CHARACTERS], half)
     rest = text[max(taken, len(text) - limits.BLANK_CHARACTERS) :]
     tail, also_taken = _first_characters(rest, half - 1, backwards=True)
-    return head + "\n" * (taken + also_taken < len(text)) + tail
+    return f"{head}\n{tail}" if taken + also_taken < len(text) else head + tail
 
 
 def _first_characters(text: str, wanted: int, *, backwards: bool = False) -> tuple[str, int]:
@@ -32,7 +32,7 @@ def _first_characters(text: str, wanted: int, *, backwards: bool = False) -> tup
 
 def _shortened(run: re.Match[str]) -> str:
     # An invisible character stays, as evidence. A space stays, to keep two words apart.
-    return run[0].lstrip()[:1] + " " * (len(run[0].split(maxsplit=1)) != 1 or run[0] != run[0].strip())
+    return run[0].lstrip()[:1] + ("" if run[0].split(maxsplit=1) == [run[0]] else " ")
 
 
 @cache

@@ -41,20 +41,20 @@ _SPACE, _NO_BREAK_SPACE = ord(" "), 0xA0
 _NBSP = tuple(map(ord, "&nbsp;"))
 
 
-class Page(NamedTuple):
+class Rendered(NamedTuple):
     text: str
     hidden: str
     links: list[str]
 
 
-def read_html(html: str) -> Page:
+def read_html(html: str) -> Rendered:
     padded = code_points(html + PADDING)
     (tags, any_flags), codes = tags_of(padded), padded[: len(html)]
     hidden = np.zeros(len(tags) + 1, np.bool_)  # for the text before each tag, and after the last
     hides = bool(any_flags & MAY_HIDE) and _find_hidden(html, tags, hidden)
     starts = tags[(tags[:, LINK] > 0) & ~hidden[1:], LINK][:_MOST_LINKS].tolist()
     links = dict.fromkeys([found[0] for start in starts if (found := _LINK.match(html, start))])
-    return Page(_text(codes, tags, ~hidden), _text(codes, tags, hidden) if hides else "", list(links))
+    return Rendered(_text(codes, tags, ~hidden), _text(codes, tags, hidden) if hides else "", list(links))
 
 
 def _text(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> str:
@@ -67,7 +67,7 @@ def _hiding(tag: str) -> str:
     values = dict(reversed(_ATTRIBUTE.findall(tag.lower())[1:]))
     declarations = values.get("style", "").strip("\"'").split(";")
     in_force = {each.partition(":")[0].strip(): each.strip() for each in declarations}
-    return next(filter(_HIDING.match, in_force.values()), "hidden" * ("hidden" in values))
+    return next(filter(_HIDING.match, in_force.values()), "hidden" if "hidden" in values else "")
 
 
 def _find_hidden(html: str, tags: Tags, hidden: NDArray[np.bool_]) -> bool:
@@ -86,7 +86,8 @@ def _find_hidden(html: str, tags: Tags, hidden: NDArray[np.bool_]) -> bool:
 def _closing(tags: Tags, first: int, by_size: bool) -> int:
     depth = 1
     for tag in range(first + 1, len(tags)):
-        depth += (tags[tag, NAME] == tags[first, NAME]) * (-1 if tags[tag, FLAGS] & CLOSING else 1)
+        if tags[tag, NAME] == tags[first, NAME]:
+            depth += -1 if tags[tag, FLAGS] & CLOSING else 1
         # Layouts set a size of 0 on a cell, and a real one on the text in it.
         if not depth or (by_size and tags[tag, FLAGS] & (SIZES | MAY_HIDE) == SIZES):
             return tag
@@ -100,12 +101,13 @@ def _between(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> Codes:
     for gap in range(len(tags) + 1):
         stop = int(tags[gap, START]) if gap < len(tags) else len(codes)
         while wanted[gap] and at < stop:
-            code, at = int(codes[np.uint32(at)]), at + 1
+            code, at = int(codes[np.uint32(at)]), at + 1  # unsigned: Numba then skips its test for a negative index
             if code == _NBSP[0] and at + 5 <= stop:
                 matched = 1
                 while matched < 6 and codes[at + matched - 1] == _NBSP[matched]:
                     matched += 1
                 code, at = (_SPACE, at + 5) if matched == 6 else (code, at)
+            # Written always and kept by arithmetic, since a branch at each space would be mispredicted.
             blank = (code == _SPACE) | (9 <= code <= 13) | (code == _NO_BREAK_SPACE)
             text[np.uint32(size)] = _SPACE if blank else code
             size, spaced = size + 1 - (blank & spaced), blank

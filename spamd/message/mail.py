@@ -25,7 +25,7 @@ _HOPS = 3
 _VALUE_BYTES = 200
 _SUBJECT_BYTES = 1000
 _LINES = 12
-_SHORT_PAGE = 1000
+_SHORT_HTML = 1000
 _BLOCK_BYTES = 2**20
 
 
@@ -57,15 +57,15 @@ def read_mail(raw: bytes) -> tuple[str, str, str]:
             continue
         from spamd.message.html import read_html  # loads the compiler, which a Client never needs
 
-        pages = [read_html(piece) for piece in pieces]
-        links += [f"link: {link}" for page in pages for link in page.links[:_LINES]]
-        structure += [f"hidden: {page.hidden[:_VALUE_BYTES]}" for page in pages if page.hidden]
-        shown = "\n".join([page.text for page in pages]).strip()
+        rendered = [read_html(piece) for piece in pieces]
+        links += [f"link: {link}" for each in rendered for link in each.links[:_LINES]]
+        structure += [f"hidden: {each.hidden[:_VALUE_BYTES]}" for each in rendered if each.hidden]
+        shown = "\n".join([each.text for each in rendered]).strip()
         if plain_at is None:
             texts.append(shown)
         else:
             # Readers are shown the HTML, so a harmless plain alternative must not push it out.
-            texts[plain_at] = shown if len(shown) > _SHORT_PAGE else f"{shown}\n{texts[plain_at]}".strip()
+            texts[plain_at] = shown if len(shown) > _SHORT_HTML else f"{shown}\n{texts[plain_at]}".strip()
             plain_at, alternatives = None, False
     subject, headers = _headers(parts[0].headers, charset)
     lines = [*list(dict.fromkeys(structure))[:_LINES], *links[:_LINES]]

@@ -123,7 +123,8 @@ class _Reader:
             self._dashed_lines -= 1
             name = raw[at : at + _DELIMITER_BYTES].partition(b"\n")[0].rstrip()
             if name in delimiters or (name.endswith(b"--") and name[:-2] in delimiters) or self._dashed_lines <= 0:
-                return max(at - 1 - raw.endswith(b"\r\n", 0, at), start), raw.find(b"\n", at) + 1 or len(raw)
+                end = at - 2 if raw.endswith(b"\r\n", 0, at) else at - 1
+                return max(end, start), raw.find(b"\n", at) + 1 or len(raw)
         return len(raw), len(raw)
 
     def _salvage(self, raw: bytes, position: int) -> Iterator[Part]:

@@ -47,22 +47,23 @@ def tags_of(html: Codes) -> tuple[Tags, int]:
     """And the flags that any of them has."""
     size, brackets = len(html) - len(PADDING), 0
     for at in range(size):
-        brackets += html[at] == _OPEN
+        brackets += html[at] == _OPEN  # without a branch, the loop is vectorised
     tags, count, any_flags, end = np.empty((brackets, 5), np.int64), 0, 0, 0
     while end < size:
         start, end = end, end + 1
-        if html[np.uint32(start)] != _OPEN:
+        if html[np.uint32(start)] != _OPEN:  # unsigned: Numba then skips its test for a negative index
             continue
         after, name, flags, link = html[end], 0, 0, 0
         if after == _BANG and html[end + 1] == _DASH and html[end + 2] == _DASH:
             end = _comment_end(html, end + 3)
         elif _A <= after | _LOWER <= _Z or after in (_SLASH, _BANG, _QUERY):
-            end += after == _SLASH
+            end = end + 1 if after == _SLASH else end
             while html[end] not in _AFTER_NAME:
                 name, end = (name << 8 | _letter(html[end])) & _SEVEN, end + 1
             if html[end] != _CLOSE:
                 end, flags, link = _attributes(html, end, size)
             end = _raw_text_end(html, end, name) if after != _SLASH and name in _UNSEEN else end + 1
+            # Products, since tags come in no order that a branch could predict.
             flags |= CLOSING * (after == _SLASH) | BLOCK * (name in _BLOCKS) | VOID * (name in _VOIDS)
         else:
             continue
@@ -84,7 +85,7 @@ def _attributes(html: Codes, at: int, size: int) -> tuple[int, int, int]:
     recent = quoted_until = flags = link = 0
     while html[np.uint32(at)] != _CLOSE or at < quoted_until:
         code, at = int(html[np.uint32(at)]), at + 1
-        recent = (recent << 8 | _letter(code)) & _SEVEN
+        recent = (recent << 8 | _letter(code)) & _SEVEN  # as one number, a word takes one comparison
         if code == _EQUALS and at > quoted_until:
             while html[at] <= _SPACE:
                 at += 1
@@ -94,6 +95,7 @@ def _attributes(html: Codes, at: int, size: int) -> tuple[int, int, int]:
                     if html[np.uint32(end)] == quote:
                         quoted_until = end
                         break
+            # Four letters in lower case, packed like _HTTP.
             scheme = html[at] << 24 | html[at + 1] << 16 | html[at + 2] << 8 | html[at + 3] | 0x20202020
             link = at if not link and scheme in (_HTTP, _MAIL) else link
         elif recent == _FONT_SIZE:
@@ -101,8 +103,8 @@ def _attributes(html: Codes, at: int, size: int) -> tuple[int, int, int]:
             while value < at + 99 and (html[value] <= _SPACE or html[value] == _COLON):
                 value += 1
             tiny = html[value] == _ZERO or (html[value] == _ZERO + 1 and not _ZERO <= html[value + 1] <= _ZERO + 9)
-            flags |= SIZES | MAY_HIDE * tiny
-        elif (recent == _HINTS[0]) | (recent == _HINTS[1]) | (recent & (_SEVEN >> 8) == _HIDDEN):
+            flags |= SIZES | MAY_HIDE if tiny else SIZES
+        elif (recent == _HINTS[0]) | (recent == _HINTS[1]) | (recent & (_SEVEN >> 8) == _HIDDEN):  # one branch
             flags |= MAY_HIDE
     return at, flags, link
 
@@ -112,7 +114,7 @@ def _comment_end(html: Codes, first: int) -> int:
     """As browsers have it, ``<!-->`` is a whole comment, and ``--!>`` ends one."""
     for at in range(first, len(html)):
         if html[at] == _CLOSE:
-            dashes = at - 1 - (html[at - 1] == _BANG and at - 3 >= first)
+            dashes = at - 2 if html[at - 1] == _BANG and at - 3 >= first else at - 1
             if html[dashes] == _DASH and html[dashes - 1] == _DASH:
                 return at + 1
     return len(html)

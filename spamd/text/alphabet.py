@@ -73,7 +73,7 @@ def describe(char: str) -> int:
     if name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG")):
         return SINGLE | COMPOSITE | ord(char)
     if category[0] != "L" or name.startswith(_UNSPACED):
-        return SINGLE | SYNTAX * char.isascii() | ord(char)
+        return SINGLE | (SYNTAX if char.isascii() else 0) | ord(char)
     script = LATIN if name.startswith("LATIN") else LATIN_LIKE if name.startswith(_LATIN_LIKE) else 0
     return WORD | script | (UPPER if category == "Lu" else 0) | ord(_lower(char, name))
 

@@ -23,11 +23,11 @@ _UNSEEN = alphabet.INVISIBLE
 def unmask(source: Codes, table: Codes, twins: Codes) -> tuple[Codes, int]:
     """The text as a reader takes it, and the disguises found, as bits."""
     text, size = np.empty(len(source), np.uint32), 0
-    for code in source:
+    for code in source:  # written always and kept by arithmetic: senders choose where a branch would fail
         text[size], size = code, size + (table[code] & _UNSEEN == 0)
     joined, is_spaced = _join_spaced(text[:size], table)
     text = joined if is_spaced else text[:size]
-    return text, SPACED * is_spaced | LOOK_ALIKE * _unmix(text, table, twins)
+    return text, (SPACED if is_spaced else 0) | (LOOK_ALIKE if _unmix(text, table, twins) else 0)
 
 
 @compiled
@@ -44,7 +44,7 @@ def _join_spaced(text: Codes, table: Codes) -> tuple[Codes, bool]:
         if is_alone(at):
             letters = int(table[text[at]] & LETTER > 0)
             while at + 2 < len(text) and text[at + 1] in _SEPARATORS and is_alone(at + 2):
-                # In "f.r.e.e c.a.s.h" the first separator is within a word, and any other between words.
+                # In "f.r.e.e c.a.s.h" the first separator is within a word, and any other between words, so it stays.
                 joined[size], size = text[at + 1], size + (text[at + 1] != text[first + 1])
                 at += 2
                 joined[size], size, letters = text[at], size + 1, letters + (table[text[at]] & LETTER > 0)

@@ -26,7 +26,10 @@ def _compose_word(word: str) -> tuple[str, bool]:
     """Marks that compose are spelling. Where some do not, all of them are decoration."""
     letters, marks = [], 0
     for plain, entry in map(_plain, word):
-        marks = marks + 1 if entry & alphabet.MARK or (plain and unicode.combining(plain[0])) else marks * (not plain)
+        if entry & alphabet.MARK or (plain and unicode.combining(plain[0])):
+            marks += 1
+        elif plain:
+            marks = 0
         if marks <= _MOST_MARKS:
             letters.append(plain)
     composed = unicode.normalize("NFC", word := "".join(letters))

@@ -33,27 +33,28 @@ class Tokens(NamedTuple):
 
 def cut(texts: list[str], first_envelope: int, first_verbatim: int) -> Tokens:
     """From ``first_envelope`` on, punctuation is dropped. From ``first_verbatim`` on, each line is a token."""
-    source, bounds, signs, any_signs = _surveyed(texts, first_verbatim)
+    source, bounds, signs, any_signs = _with_signs(texts, first_verbatim)
     if any_signs & _COMPOSITE:
         places = np.flatnonzero(signs & _COMPOSITE)
         composed, decorated = zip(*[compose(texts[place]) for place in places.tolist()], strict=True)
-        more, more_bounds, _, _ = _surveyed(composed, len(composed))
-        bounds[places], signs[places] = more_bounds + len(source), signs[places] | disguise.MARKS * np.array(decorated)
+        more, more_bounds, _, _ = _with_signs(composed, len(composed))
+        bounds[places] = more_bounds + len(source)
+        signs[places] |= np.where(decorated, disguise.MARKS, 0)
         source = np.concatenate([source, more])
     return Tokens(*_cut(source, bounds, signs, first_envelope, first_verbatim, alphabet.TABLE, alphabet.TWINS))
 
 
-def _surveyed(texts: Sequence[str], count: int) -> tuple[Codes, Indices, Indices, int]:
+def _with_signs(texts: Sequence[str], count: int) -> tuple[Codes, Indices, Indices, int]:
     source, lengths = code_points("".join(texts)), np.fromiter(map(len, texts), np.int32, len(texts))
-    bounds, signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+    bounds, signs, any_signs = _signs(source, lengths, count, alphabet.TABLE)
     if any_signs & _UNKNOWN:
         alphabet.fill(code_points("".join([texts[place] for place in np.flatnonzero(signs & _UNKNOWN).tolist()])))
-        bounds, signs, any_signs = _survey(source, lengths, count, alphabet.TABLE)
+        bounds, signs, any_signs = _signs(source, lengths, count, alphabet.TABLE)
     return source, bounds, signs, any_signs
 
 
 @compiled
-def _survey(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, Indices, int]:
+def _signs(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, Indices, int]:
     """Where each text begins and ends; and what single characters give away, in each of the first texts and in any."""
     signs, any_signs, end = np.zeros(len(lengths), np.int32), 0, 0
     bounds = np.empty((len(lengths), 2), np.int32)
@@ -63,12 +64,15 @@ def _survey(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[
         if text >= count:
             continue
         flags, unknown = np.uint32(0), False
+        # Unsigned, here and below: Numba then skips its test for a negative index.
         for at in range(np.uint32(begin), np.uint32(end)):
             flags, unknown = flags | table[source[at]], unknown | (table[source[at]] == 0)
-        found = _UNKNOWN * int(unknown) | _STYLED * int(flags & STYLED > 0) | _COMPOSITE * int(flags & COMPOSITE > 0)
+        found = (_STYLED if flags & STYLED else 0) | (_COMPOSITE if flags & COMPOSITE else 0)
+        found |= _UNKNOWN if unknown else 0
         for at in range(begin, end if flags & INVISIBLE else begin):
             # Emoji and many scripts need joiners. ASCII never does.
-            found |= _HIDDEN * (table[source[at]] & INVISIBLE > 0 and (at == begin or source[at - 1] < 128))
+            if table[source[at]] & INVISIBLE and (at == begin or source[at - 1] < 128):
+                found |= _HIDDEN
         signs[text], any_signs = found, any_signs | found
     return bounds, signs, any_signs
 
@@ -91,6 +95,7 @@ def _cut(
                 if entry & MARK and 0 < length < _LONGEST_TOKEN:
                     codes[size], size, length, recent = entry & FOLDED, size + 1, length + 1, recent << 2 | 1
                 continue
+            # Conditions are 0 or 1, to be added and multiplied in place of a branch.
             joins = int(entry & before & WORD != 0)
             in_token = int(entry & (WORD | SINGLE) != 0) & int(entry & dropped == 0)
             recent = recent << 2 | int(entry & WORD != 0) | int(entry & LETTER != 0) << 1
@@ -111,7 +116,7 @@ def _cut(
         begin, end = int(bounds[text, 0]), int(bounds[text, 1])
         first, first_code, capitals, digits, found = count, size, 0, 0, 0
         if text < first_verbatim:
-            dropped = SYNTAX * (text >= first_envelope)
+            dropped = SYNTAX if text >= first_envelope else 0
             size, count, capitals, digits, suspect = scan(source, begin, end, size, count, dropped)
             if suspect:
                 plain, found = unmask(source[begin:end], table, twins)
