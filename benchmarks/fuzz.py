@@ -84,9 +84,9 @@ def targets(folder):
     from spamd.errors import InputError
     from spamd.features.tokenizer import tokenize
     from spamd.message.document import Message, read
+    from spamd.training.files.input_file import InputFile
     from spamd.training.files.reading import read_rows
     from spamd.training.files.rows import Options
-    from spamd.training.files.source import Source
 
     usual = {name: getattr(limits, name) for name in LOW_LIMITS}
     options = [Options(), Options(label="spam"), Options(table=True), Options(labelled=False, encoding="utf-16")]
@@ -115,7 +115,7 @@ def targets(folder):
     def file(data):
         suffix, chosen = data[:2].ljust(2)
         (path := folder / "input").write_bytes(data[2:])
-        source = Source(path, "input" + SUFFIXES[suffix % len(SUFFIXES)])
+        source = InputFile(path, "input" + SUFFIXES[suffix % len(SUFFIXES)])
         for row in read_rows([source], options[chosen % len(options)]):
             Body.of(row.message)
 

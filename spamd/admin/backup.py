@@ -4,7 +4,7 @@ import hashlib
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, starmap
 from typing import IO, Annotated, Any
 from urllib.parse import quote, unquote_to_bytes
@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from spamd import limits
-from spamd.admin.parts import Part
+from spamd.admin.layers import Stores
 from spamd.engine.rebuild import replace_model
 from spamd.errors import InputError
 from spamd.estimators.adaptive import FULL_SURPRISE
@@ -54,7 +54,7 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     features: dict[str, str] | None = None
 
 
-def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
+def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
     """Write each model or layer as it was at one moment. Gives how many examples each model had."""
     digest, counts = hashlib.sha256(), Counter[str]()
 
@@ -64,7 +64,7 @@ def export(parts: Iterable[Part], out: IO[bytes]) -> Counter[str]:
         out.write(lines)
 
     write({"spamd_export": FORMAT})
-    for store, shared in parts:
+    for store, shared in stores:
         with ModelLock(store) as lock:
             write(msgspec.to_builtins(_Model(store.name, shared or lock.state.settings, quote(store.recipient, "@+"))))
             for page in lock.examples():
@@ -78,7 +78,7 @@ def verify(source: IO[bytes]) -> Counter[tuple[str, bytes]]:
     """Read the whole file, and give how many examples it has for each model and recipient."""
     counts = Counter[tuple[str, bytes]]()
     for model, example in _read(source):
-        counts[model.model, unquote_to_bytes(model.recipient)] += bool(example)
+        counts[model.model, unquote_to_bytes(model.recipient)] += 1 if example else 0
     return counts
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.admin.examples import Selection, newest_first
-from spamd.admin.parts import erase_layer, parts_of
+from spamd.admin.layers import erase_layer, with_layers
 from spamd.engine.body import Body
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import check_tokenizer
@@ -48,7 +48,7 @@ class Eraser:
         models = self._models or database.model_names()
         for model in models:
             check_tokenizer(model, database.model(model).state())
-        for store, _ in parts_of(database, models, None) if self._id else ():
+        for store, _ in with_layers(database, models, None) if self._id else ():
             if (stored := store.examples([self._id])[0][0]) is not None:
                 self._contents |= {each.content.encode() for each in stored.example.versions} - {b""}
         database.note_erasure()
@@ -60,7 +60,7 @@ class Eraser:
             if self._recipient:
                 self._erased.examples += erase_layer(database, model, self._recipient)
                 self._erase_shared(database.model(model))
-            for store, _ in parts_of(database, [model], None) if self._id else ():
+            for store, _ in with_layers(database, [model], None) if self._id else ():
                 learner = self._engine.learner(store.name, store.recipient)
                 self._erased.examples += len(learner.revise([self._id, *self._contents], lambda *_: (None, True)))
             database.model(model).drop_log()

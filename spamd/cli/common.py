@@ -1,4 +1,4 @@
-"""Options, output and error handling that the commands share."""
+"""What every command shares: its settings, its output, and the exit code of an error."""
 
 import functools
 import json
@@ -6,26 +6,22 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
+import spamd
+from spamd.cli.options import Decorator, stacked
 from spamd.errors import InputError, SpamdError
 
 if TYPE_CHECKING:
-    from spamd.results import Verdict
     from spamd.settings import Settings
     from spamd.store.database import Database
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-recipient_option = click.option("--recipient", help="The user whose personal labels are meant.")
-model_option = click.option("--model", default="default", show_default=True, metavar="NAME", help="The model to use.")
+T = TypeVar("T")
 
 
 class Commands(click.Group):
@@ -68,7 +64,7 @@ def _fail(code: int, *lines: str) -> NoReturn:
     sys.exit(code)
 
 
-def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def with_settings(**keys: str) -> Decorator:
     """Pass a command ``settings``. ``keys`` maps more of its options to the settings they stand for."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,40 +82,71 @@ def with_settings(**keys: str) -> Callable[[Callable[..., Any]], Callable[..., A
     return decorate
 
 
-def server_of(settings: "Settings") -> str:
-    from spamd.store.redis.private import own_server
-    from spamd.store.redis.topology import without_secrets
+def with_call(*options: Decorator) -> Decorator:
+    """Add these options and those of the settings, and pass a command its ``Call`` first."""
 
-    if settings.redis_url:
-        return without_secrets(settings.redis_url)
-    return f"the private Redis ({own_server().cli_line})"
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(settings: "Settings", as_json: bool = False, yes: bool = False, **given: Any) -> Any:
+            return command(Call(settings, as_json, yes), **given)
 
+        return run
 
-def rewrite_private_files(settings: "Settings") -> None:
-    """An append-only file keeps what was forgotten."""
-    from spamd.store.redis.private import private_server
-
-    if private := private_server(settings):
-        private.rewrite_files()
+    return stacked(*options, with_settings(), decorate)
 
 
-def known_models(database: "Database", names: Sequence[str]) -> list[str]:
-    """These models, or all if none is named."""
-    known = database.model_names()
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"There is no model {unknown[0]!r}. There is {', '.join(known)}.")
-    return list(names or known)
+class Call:
+    """One run of a command: its settings, its Redis, and how it asks and answers."""
+
+    def __init__(self, settings: "Settings", as_json: bool, yes: bool) -> None:
+        self.settings, self.as_json, self._yes = settings, as_json, yes
+
+    @functools.cached_property
+    def database(self) -> "Database":
+        from spamd.store.database import Database
+
+        return Database(self.settings)
+
+    @property
+    def server(self) -> str:
+        from spamd.store.redis import private, topology
+
+        if self.settings.redis_url:
+            return topology.without_secrets(self.settings.redis_url)
+        return f"the private Redis ({private.own_server().cli_line})"
+
+    def filter(self, model: str, *, preload: bool = False) -> "spamd.Filter":
+        return spamd.Filter(self.settings, model=model, preload=preload)
+
+    def models(self, *names: str) -> list[str]:
+        """These models, which must exist, or all if none is named."""
+        known = self.database.model_names()
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"There is no model {unknown[0]!r}. There is {', '.join(known)}.")
+        return list(names or known)
+
+    def rewrite_private_files(self) -> None:
+        """An append-only file keeps what was forgotten."""
+        if self.database.private:
+            self.database.private.rewrite_files()
+
+    def confirm(self, question: str) -> None:
+        if not self._yes:
+            click.confirm(f"{question} (--yes skips this question)", abort=True, err=True)
+
+    def show(self, value: object, lines: Iterable[str]) -> None:
+        """The value as JSON, or else the lines."""
+        import msgspec
+
+        click.echo(json.dumps(msgspec.to_builtins(value)) if self.as_json else "\n".join(lines))
+
+    def report(self, fields: dict[str, Any], done: str) -> None:
+        """Show what was done, and on which server."""
+        self.show({**fields, "redis": self.server}, [f"{done} on {self.server}"])
 
 
-def confirm(question: str, yes: bool) -> None:
-    if not yes:
-        click.confirm(f"{question} (--yes skips this question)", abort=True, err=True)
-
-
-def print_json(value: object) -> None:
-    import msgspec
-
-    click.echo(json.dumps(msgspec.to_builtins(value)))
+def warning(text: str) -> str:
+    return click.style(f"! {text}", fg="yellow")
 
 
 def printable(text: str, width: int | None = None) -> str:
@@ -132,7 +159,18 @@ def _escaped(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def verdict_line(verdict: "Verdict") -> str:
+def verdict_line(verdict: "spamd.Verdict") -> str:
     colour = "yellow" if verdict.unsure else "red" if verdict.label == "spam" else "green"
-    label = click.style(f"{verdict.label + ' (unsure)' * verdict.unsure:<15}", fg=colour, bold=True)
-    return f"{label} score {verdict.score:+6.2f}  probability {verdict.probability:.3f}"
+    label = f"{verdict.label} (unsure)" if verdict.unsure else verdict.label
+    shown = click.style(f"{label:<15}", fg=colour, bold=True)
+    return f"{shown} score {verdict.score:+6.2f}  probability {verdict.probability:.3f}"
+
+
+def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
+    """The same items, with a bar if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    steps = 1000 if total is None else total // 500 + 1
+    with click.progressbar(items, total, doing, show_pos=True, file=sys.stderr, update_min_steps=steps) as bar:
+        yield from bar

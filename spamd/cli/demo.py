@@ -1,167 +1,28 @@
-"""A tour on a throwaway server."""
+"""The command that starts a tour."""
 
-import os
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import cycle, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from spamd.cli.common import printable, verdict_line
-from spamd.cli.file_options import labelled_file_options
-from spamd.errors import UnavailableError
-
-if TYPE_CHECKING:
-    from spamd import Client, Message, Verdict
-    from spamd.cli.lessons import Lessons
-    from spamd.settings import ModelSettings
-
-
-_MOST_TAUGHT, _SHOWN = 5000, 8
+from spamd.cli import options
 
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(), metavar="[FILE]...")
 @click.option("--web", is_flag=True, help="Open the review page on live sample traffic, until Ctrl-C.")
-@labelled_file_options
+@options.labelled_file_reading
 def demo(files: tuple[str, ...], web: bool, **given: Any) -> None:
     """See verdicts, a correction and its effect, on a throwaway server.
 
     With labelled files, the tour uses their messages.
     """
+    from spamd.cli import tour
+
     if files and web:
         raise click.UsageError("--web plays the sample. To review your own messages, use `spamd run --http`.")
     if web:
-        _tour_in_browser()
+        tour.in_browser()
     elif files:
-        from spamd.cli.lessons import lessons_in
-
-        with lessons_in(files, {}, "demo", **given) as lessons, _daemon({"demo": lessons.settings}, "demo") as client:
-            _tour_of_files(client, lessons)
-        _heading("Nothing was kept. To measure these files:  spamd eval FILE   To learn them:  spamd train FILE")
+        tour.of_files(files, given)
     else:
-        with _daemon({}, "default") as client:
-            _tour_of_sample(client)
-        _heading("Nothing was kept. To see the review page:  spamd demo --web   To start for real:  spamd run")
-
-
-def _tour_in_browser() -> None:
-    import random
-    import secrets
-    import socket
-    import threading
-    import webbrowser
-
-    from msgspec.structs import replace
-
-    from spamd import Message, sample
-
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address, token = f"127.0.0.1:{probe.getsockname()[1]}", secrets.token_urlsafe(16)
-    with (
-        _daemon({}, "default", SPAMD_HTTP_LISTEN=address, SPAMD_HTTP_TOKEN=token) as client,
-        suppress(KeyboardInterrupt),
-    ):
-        client.learn_many(sample.examples())
-        _heading(f"The review page is at  {(url := f'http://{address}/#token={token}')}  Ctrl-C ends the demo.")
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-        chance, pairs = random.Random(1), sample.live()
-        for number, (message, label) in enumerate(cycle(chance.sample(pairs, len(pairs))), 1):
-            client.classify(replace(message, id=f"m{number}"))
-            if number > len(pairs) // 2:  # the first come at once, so that the page is not empty
-                if chance.random() < 0.1:  # as if users reported some
-                    client.learn(Message(id=f"m{number}"), label)
-                time.sleep(chance.expovariate(1))
-
-
-def _tour_of_sample(client: "Client") -> None:
-    from spamd import Message, sample
-
-    _heading(f"Teaching {len(sample.examples())} labelled messages through spamd:feedback")
-    client.learn_many(sample.examples())
-    _heading("New messages go to spamd:messages, and verdicts come from spamd:verdicts")
-    for number, (text, _) in enumerate(sample.traffic(), 1):
-        _show(client, Message(text, id=f"m{number}"))
-    _heading("A new kind of spam gets through")
-    _show(client, Message(sample.NEW_SPAM, id="new"))
-    _heading("A moderator corrects it:  XADD spamd:feedback * id new label spam")
-    click.echo(f"  {client.learn(Message(id='new'), 'spam')}")
-    _heading("The next one like it is caught at once")
-    _show(client, Message(sample.NEW_SPAM_AGAIN, id="next"))
-
-
-def _tour_of_files(client: "Client", lessons: "Lessons") -> None:
-    from msgspec.structs import replace
-
-    from spamd import Message
-    from spamd.cli.lessons import teach
-
-    pairs, held_back = lessons.mixed(), min(200, lessons.total // 5 + 1)
-    taught = min(lessons.total - held_back, _MOST_TAUGHT)
-    _heading(f"Teaching {taught:,} of your {lessons.total:,} messages through spamd:feedback")
-    teach(client, islice(pairs, taught))
-    _heading(f"The next {held_back} go to spamd:messages, and verdicts come from spamd:verdicts")
-    new = [(replace(row.message, id=f"m{n}"), label) for n, (row, label) in enumerate(islice(pairs, held_back), 1)]
-    for label in lessons.settings.labels:
-        for message in [message for message, own in new if own == label][: max(1, _SHOWN // len(lessons.counts))]:
-            _show(client, message)
-    verdicts = client.classify_many(message for message, _ in new)
-    wrong = [pair for pair, verdict in zip(new, verdicts, strict=True) if verdict.label != pair[1]]
-    _heading(f"{held_back - len(wrong)} of {held_back} got your label" + ". One that did not:" * bool(wrong))
-    for message, label in wrong[:1]:
-        _show(client, message)
-        _heading(f"A moderator corrects it:  XADD spamd:feedback * model demo id {message.id} label {label}")
-        click.echo(f"  {client.learn(Message(id=message.id), label)}")
-        _show(client, message)
-
-
-@contextmanager
-def _daemon(models: dict[str, "ModelSettings"], model: str, **variables: str) -> Iterator["Client"]:
-    from spamd import Client
-    from spamd.engine.configure import store_settings
-    from spamd.settings import Settings
-    from spamd.store.database import Database
-    from spamd.store.redis.private import throwaway
-
-    _heading("Starting a throwaway Redis and a worker (the first start compiles, for some seconds)")
-    with throwaway() as server:
-        database = Database(Settings(redis_url=server.url))
-        store_settings(database, models, overwrite=True)
-        # The user's own settings must not reach the tour.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SPAMD_")}
-        environment |= {
-            "SPAMD_CONFIG": os.devnull,
-            "SPAMD_LOG_LEVEL": "error",
-            "SPAMD_REDIS_URL": server.url,
-        } | variables
-        command = [sys.executable, "-m", "spamd", "run", "--workers", "1"]
-        with subprocess.Popen(command, env=environment) as daemon, Client(server.url, model=model) as client:
-            try:
-                while not database.workers():
-                    if daemon.poll() is not None:
-                        raise UnavailableError("The demo's worker did not start. Its log is above.")
-                    time.sleep(0.1)
-                yield client
-            finally:
-                daemon.terminate()
-
-
-def _heading(text: str) -> None:
-    click.secho(f"\n{text}", bold=True)
-
-
-def _show(client: "Client", message: "Message") -> "Verdict":
-    from spamd.message.document import read
-
-    verdict, document = client.classify(message), read(message.text, message.mail, message.features)
-    summary = document.subject or document.text or " ".join((document.features or {}).values())
-    click.echo(f"  {verdict_line(verdict)}  {printable(summary, 60)}")
-    time.sleep(0.15 * sys.stdout.isatty())
-    return verdict
-
-
-COMMANDS = (demo,)
+        tour.of_sample()

@@ -3,46 +3,25 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
+import spamd
 from spamd import limits
-from spamd.cli.common import (
-    F,
-    json_option,
-    model_option,
-    print_json,
-    printable,
-    recipient_option,
-    rewrite_private_files,
-    server_of,
-    verdict_line,
-    with_settings,
-    yes_option,
-)
-from spamd.cli.file_options import file_options, options_for, progress
-from spamd.cli.records import forget_since, label_option
-from spamd.cli.times import since_option, until_option
-
-if TYPE_CHECKING:
-    from spamd import Filter, Message, Outcome, Verdict
-    from spamd.settings import Settings
+from spamd.cli import options
+from spamd.cli.common import Call, printable, progress, verdict_line, with_call
+from spamd.cli.examples import forget_since
 
 _id_option = click.option("--id", "identity", help="The message's id. Alone, it names a message seen before.")
-
-
-def _body_options(command: F) -> F:
-    for option in (
-        json_option,
-        model_option,
-        recipient_option,
-        click.option("--features", metavar="JSON", help='Named values, such as \'{"country": "NZ"}\'.'),
-        click.option("--mail", type=click.File("rb"), help="A raw mail, or - for standard input."),
-        click.argument("text", required=False),
-    ):
-        command = option(command)
-    return command
+_body_options = options.stacked(
+    click.argument("text", required=False),
+    click.option("--mail", type=click.File("rb"), help="A raw mail, or - for standard input."),
+    click.option("--features", metavar="JSON", help='Named values, such as \'{"country": "NZ"}\'.'),
+    options.recipient,
+    options.model,
+    options.json,
+)
 
 
 @click.command()
@@ -50,106 +29,80 @@ def _body_options(command: F) -> F:
 @click.option("--explain", is_flag=True, help="Show the features that decided.")
 @click.option("--check", is_flag=True, help="Exit with 1 for sure spam.")
 @click.option("--file", "files", multiple=True, type=click.Path(), help="A file or folder of messages, or -.")
-@file_options
-@with_settings()
+@with_call(options.file_reading)
 def classify(
-    settings: "Settings", model: str, files: tuple[str, ...], explain: bool, check: bool, as_json: bool, **given: Any
+    call: Call, model: str, recipient: str | None, files: tuple[str, ...], explain: bool, check: bool, **given: Any
 ) -> None:
     """Give a verdict on TEXT (- for standard input), a mail, or each message in a file."""
     body = {name: given.pop(name) for name in ("text", "mail", "features")}
-    recipient = given.pop("recipient")
     if files and any(part is not None for part in body.values()):
         raise click.UsageError("Give either --file or one message. For several files, repeat --file.")
     if files:
-        verdicts = _classify_files(settings, model, files, explain, recipient, given)
+        verdicts = _classify_files(call, model, files, explain, recipient, given)
     else:
         message = _message(**body, recipient=recipient)
-        verdicts = iter([(_filter(settings, model).classify(message, explain=explain), "")])
+        verdicts = iter([(call.filter(model).classify(message, explain=explain), "")])
     found_spam = False
     for verdict, text in verdicts:
         found_spam |= verdict.is_sure_spam
-        if as_json:
-            print_json(verdict)
-        else:
-            click.echo(
-                "  ".join(filter(None, [verdict_line(verdict), printable(verdict.id or ""), printable(text, 60)]))
-            )
-            _print_evidence(verdict)
+        call.show(verdict, _verdict_lines(verdict, text))
     sys.exit(check and found_spam)
 
 
 def _classify_files(
-    settings: "Settings",
-    model: str,
-    files: tuple[str, ...],
-    explain: bool,
-    recipient: str | None,
-    given: dict[str, Any],
-) -> Iterator[tuple["Verdict", str]]:
+    call: Call, model: str, names: tuple[str, ...], explain: bool, recipient: str | None, given: dict[str, Any]
+) -> Iterator[tuple["spamd.Verdict", str]]:
     from msgspec.structs import replace
 
     from spamd.api.base import batches
-    from spamd.cli.lessons import settings_by_model
-    from spamd.store.database import Database
+    from spamd.training.corpus import settings_by_model
     from spamd.training.files.reading import opened, read_rows
+    from spamd.training.files.rows import Options
 
-    options = options_for(settings_by_model(settings, Database(settings)).get(model), labelled=False, **given)
-    with opened(files) as sources, _filter(settings, model) as spam_filter:
-        rows = read_rows(sources, options)
-        for batch in batches(
-            rows if sys.stdout.isatty() else progress(rows, "Classifying"), lambda row: row.message.size
-        ):
-            verdicts = spam_filter.classify_many(
-                [replace(row.message, recipient=recipient) for row in batch], explain=explain
-            )
-            for row, verdict in zip(batch, verdicts, strict=True):
+    reading = Options(labelled=False, **given).for_model(settings_by_model(call.settings, call.database).get(model))
+    with opened(names) as files, call.filter(model) as spam_filter:
+        rows = read_rows(files, reading) if sys.stdout.isatty() else progress(read_rows(files, reading), "Classifying")
+        for batch in batches(rows, lambda row: row.message.size):
+            messages = [replace(row.message, recipient=recipient) for row in batch]
+            for row, verdict in zip(batch, spam_filter.classify_many(messages, explain=explain), strict=True):
                 verdict.id = row.id or f"{row.file}:{row.line}"
                 yield verdict, row.message.text or ""
 
 
+def _verdict_lines(verdict: "spamd.Verdict", text: str) -> Iterator[str]:
+    yield "  ".join(filter(None, [verdict_line(verdict), printable(verdict.id or ""), printable(text, 60)]))
+    for name, weight in (verdict.evidence or {}).items():
+        yield click.style(f"  {weight:+6.2f}  {printable(name)}", fg="red" if weight > 0 else "green")
+
+
 @click.command()
 @click.argument("label")
-@_body_options
-@_id_option
-@with_settings()
-def learn(settings: "Settings", label: str, model: str, as_json: bool, **body: Any) -> None:
+@with_call(_body_options, _id_option)
+def learn(call: Call, label: str, model: str, **body: Any) -> None:
     """Teach the model that a message is LABEL, such as spam or normal."""
     message = _message(**body)
-    _report(_filter(settings, model).learn(message, label), settings, model, as_json)
+    outcome = call.filter(model).learn(message, label)
+    call.report({"outcome": outcome, "model": model}, f"{outcome}: model {model}")
 
 
 @click.command()
-@_body_options
-@_id_option
-@since_option
-@until_option
-@label_option
-@yes_option
-@with_settings()
-def forget(settings: "Settings", model: str, yes: bool, as_json: bool, **body: Any) -> None:
+@with_call(_body_options, _id_option, options.since, options.until, options.label, options.yes)
+def forget(call: Call, model: str, label: str | None, since: int | None, until: int | None, **body: Any) -> None:
     """Take back one label exactly, or with --since, all those of a bad hour."""
-    label, since, until = (body.pop(name) for name in ("label", "since", "until"))
     if since is not None and all(part is None for name, part in body.items() if name != "recipient"):
-        forget_since(settings, model, body["recipient"], label, since, until, yes, as_json)
+        forget_since(call, model, body["recipient"], label, since, until)
         return
     if (label, since, until) != (None, None, None):
         raise click.UsageError("Give either one message, or --since with any of --until and --label.")
     message = _message(**body)
-    if (outcome := _filter(settings, model).forget(message)) == "forgotten":
-        rewrite_private_files(settings)
-    _report(outcome, settings, model, as_json)
-
-
-def _filter(settings: "Settings", model: str) -> "Filter":
-    from spamd import Filter
-
-    return Filter(settings, model=model, preload=False)
+    if (outcome := call.filter(model).forget(message)) == "forgotten":
+        call.rewrite_private_files()
+    call.report({"outcome": outcome, "model": model}, f"{outcome}: model {model}")
 
 
 def _message(
     text: str | None, mail: BinaryIO | None, features: str | None, recipient: str | None, identity: str | None = None
-) -> "Message":
-    from spamd import Message
+) -> "spamd.Message":
     from spamd.message.fields import parse_features
 
     if text is None and mail is None and features is None and identity is None:
@@ -157,19 +110,4 @@ def _message(
     if text == "-":
         text = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1).decode("utf-8-sig", "replace").removesuffix("\n")
     values = None if features is None else parse_features(os.fsencode(features), "--features")
-    return Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)
-
-
-def _print_evidence(verdict: "Verdict") -> None:
-    for name, weight in (verdict.evidence or {}).items():
-        click.secho(f"  {weight:+6.2f}  {printable(name)}", fg="red" if weight > 0 else "green")
-
-
-def _report(outcome: "Outcome", settings: "Settings", model: str, as_json: bool) -> None:
-    if as_json:
-        print_json({"outcome": outcome, "model": model, "redis": server_of(settings)})
-    else:
-        click.echo(f"{outcome}: model {model} on {server_of(settings)}")
-
-
-COMMANDS = (classify, learn, forget)
+    return spamd.Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)

@@ -13,23 +13,12 @@ from typing import IO, TYPE_CHECKING, cast
 
 import click
 
-from spamd.cli.common import (
-    confirm,
-    json_option,
-    known_models,
-    model_option,
-    print_json,
-    rewrite_private_files,
-    server_of,
-    with_settings,
-    yes_option,
-)
+from spamd.cli import options
+from spamd.cli.common import Call, with_call
 from spamd.errors import InputError, SpamdError
 
 if TYPE_CHECKING:
-    from spamd.admin.parts import Part
-    from spamd.settings import Settings
-    from spamd.store.database import Database
+    from spamd.admin.layers import Stores
 
 _models_option = click.option(
     "--model", "models", multiple=True, metavar="NAME", help="Only this model; may be repeated."
@@ -40,28 +29,23 @@ _models_option = click.option(
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @_models_option
 @click.option("--recipient", help="Only this user's personal labels.")
-@with_settings()
-def export(settings: "Settings", file: Path, models: tuple[str, ...], recipient: str | None) -> None:
+@with_call()
+def export(call: Call, file: Path, models: tuple[str, ...], recipient: str | None) -> None:
     """Write the models' settings and examples to FILE (gzipped if it ends in .gz; - for standard output)."""
     from spamd.admin import backup
-    from spamd.store.database import Database
 
-    database = Database(settings)
+    stores = _stores(call, models, recipient)
     with _written_whole(file) as out:
-        counts = backup.export(_parts(database, models, recipient), out)
-    click.echo(f"Exported {_described(counts)} from {server_of(settings)}", err=True)
+        counts = backup.export(stores, out)
+    click.echo(f"Exported {_described(counts)} from {call.server}", err=True)
 
 
 @click.command("import")
 @click.argument("file", type=click.File("rb"))
-@_models_option
-@yes_option
-@json_option
-@with_settings()
-def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes: bool, as_json: bool) -> None:
+@with_call(_models_option, options.yes, options.json)
+def import_(call: Call, file: IO[bytes], models: tuple[str, ...]) -> None:
     """Replace models with those in an exported FILE (- for standard input)."""
     from spamd.admin import backup
-    from spamd.store.database import Database
 
     # A copy of our own, so that the file that was verified is the file that is read.
     with tempfile.TemporaryFile() as copy:
@@ -69,124 +53,98 @@ def import_(settings: "Settings", file: IO[bytes], models: tuple[str, ...], yes:
         copy.seek(0)
         source = cast("IO[bytes]", gzip.GzipFile(fileobj=copy, mode="rb")) if copy.read(2) == b"\x1f\x8b" else copy
         copy.seek(0)
-        found, database, counts, lost = backup.verify(source), Database(settings), Counter[str](), Counter[str]()
+        found, counts, lost = backup.verify(source), Counter[str](), Counter[str]()
         if missing := [name for name in models if name not in {model for model, _ in found}]:
             raise InputError(f"The file has no model {missing[0]!r}.")
         for (name, recipient), count in found.items():
             if not models or name in models:
                 counts[name] += count
-                lost[name] += sum(database.model(name, recipient).state().examples.values())
+                lost[name] += sum(call.database.model(name, recipient).state().examples.values())
         if lost := +lost:
-            confirm(f"Replace {_described(lost)} on {server_of(settings)}?", yes)
+            call.confirm(f"Replace {_described(lost)} on {call.server}?")
         source.seek(0)
-        backup.restore(database, list(counts), source)
-    _report("imported", counts, settings, as_json)
+        backup.restore(call.database, list(counts), source)
+    _report(call, "imported", counts)
 
 
-@click.command()
-@_models_option
-@json_option
-@with_settings()
-def rebuild(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
+@click.command("rebuild")
+@with_call(_models_option, options.json)
+def rebuild_models(call: Call, models: tuple[str, ...]) -> None:
     """Count the examples again, and swap the result in whole."""
     from spamd.engine.rebuild import rebuild
-    from spamd.store.database import Database
 
     counts = Counter[str]()
-    for store, shared in _parts(Database(settings), models):
+    for store, shared in _stores(call, models):
         counts[store.name] += rebuild(store, shared)
-    _report("rebuilt", counts, settings, as_json)
+    _report(call, "rebuilt", counts)
 
 
-@click.command()
-@_models_option
-@json_option
-@with_settings()
-def check(settings: "Settings", models: tuple[str, ...], as_json: bool) -> None:
+@click.command("check")
+@with_call(_models_option, options.json)
+def check_models(call: Call, models: tuple[str, ...]) -> None:
     """Check that the counts equal the sum of the examples. Exits with 1 if not."""
     from spamd.engine.rebuild import check
-    from spamd.store.database import Database
 
     faults: dict[str, list[str]] = {}
-    for store, shared in _parts(Database(settings), models):
-        whose = f"In the layer of {store.recipient.decode(errors='replace')!r}: " * bool(store.recipient)
+    for store, shared in _stores(call, models):
+        whose = f"In the layer of {store.recipient.decode(errors='replace')!r}: " if store.recipient else ""
         faults.setdefault(store.name, []).extend(whose + fault for fault in check(store, shared))
-    if as_json:
-        print_json({"ok": not any(faults.values()), "faults": faults})
-    else:
-        for name, found in faults.items():
-            click.echo(f"{name}: " + (" ".join([*found, "`spamd rebuild` mends this."]) if found else "exact"))
+    texts = {name: [*found, "`spamd rebuild` mends this."] if found else ["exact"] for name, found in faults.items()}
+    lines = [f"{name}: {' '.join(text)}" for name, text in texts.items()]
+    call.show({"ok": not any(faults.values()), "faults": faults}, lines)
     sys.exit(any(faults.values()))
 
 
 @click.command()
-@model_option
-@yes_option
-@json_option
-@with_settings()
-def reset(settings: "Settings", model: str, yes: bool, as_json: bool) -> None:
+@with_call(options.model, options.yes, options.json)
+def reset(call: Call, model: str) -> None:
     """Delete all examples and counts of one model, its personal layers included."""
-    from spamd.admin.parts import erase_layer
-    from spamd.store.database import Database
+    from spamd.admin.layers import erase_layer
     from spamd.store.model.lock import ModelLock
 
-    database = Database(settings)
-    store = database.model(known_models(database, [model])[0])
+    store = call.database.model(call.models(model)[0])
     counts = {model: sum(store.state().examples.values())}
-    layers = f" and the labels of {(recipients := database.count_recipients(model)):,} recipients" * bool(recipients)
-    confirm(f"Delete {_described(counts)}{layers} on {server_of(settings)}? Only an export can bring them back.", yes)
+    recipients = call.database.count_recipients(model)
+    layers = f" and the labels of {recipients:,} recipients" if recipients else ""
+    call.confirm(f"Delete {_described(counts)}{layers} on {call.server}? Only an export can bring them back.")
     with ModelLock(store) as lock:
         lock.swap(lock.state.settings)
-    for recipient in list(database.recipients(model)):
-        erase_layer(database, model, recipient)
-    rewrite_private_files(settings)
-    _report("deleted", counts, settings, as_json)
+    for recipient in list(call.database.recipients(model)):
+        erase_layer(call.database, model, recipient)
+    call.rewrite_private_files()
+    _report(call, "deleted", counts)
 
 
 @click.command()
 @click.argument("recipient", default="")
 @click.option("--id", "identity", default="", help="The message with this id, in place of a recipient's.")
-@_models_option
-@yes_option
-@json_option
-@with_settings()
-def erase(
-    settings: "Settings", recipient: str, identity: str, models: tuple[str, ...], yes: bool, as_json: bool
-) -> None:
+@with_call(_models_option, options.yes, options.json)
+def erase(call: Call, recipient: str, identity: str, models: tuple[str, ...]) -> None:
     """Erase one RECIPIENT's messages and labels, or one id's, from all that can be read back."""
     from spamd.admin.erasure import Eraser
-    from spamd.store.database import Database
 
     if bool(recipient) == bool(identity):
         raise click.UsageError("Give either RECIPIENT or --id.")
-    database = Database(settings)
-    known_models(database, models)
+    call.models(*models)
     whose = f"of {recipient!r}" if recipient else f"with the id {identity!r}"
-    confirm(f"Erase the labels and messages {whose} on {server_of(settings)}?", yes)
-    erased = Eraser(database, models, os.fsencode(recipient), os.fsencode(identity)).erase()
-    if as_json:
-        print_json({"examples": erased.examples, "entries": erased.entries, "redis": server_of(settings)})
-    else:
-        click.echo(
-            f"Erased {erased.examples:,} examples and {erased.entries:,} retained entries on {server_of(settings)}"
-        )
+    call.confirm(f"Erase the labels and messages {whose} on {call.server}?")
+    erased = Eraser(call.database, models, os.fsencode(recipient), os.fsencode(identity)).erase()
+    done = f"Erased {erased.examples:,} examples and {erased.entries:,} retained entries"
+    call.report({"examples": erased.examples, "entries": erased.entries}, done)
 
 
-def _parts(database: "Database", models: tuple[str, ...], recipient: str | None = None) -> Iterator["Part"]:
-    from spamd.admin.parts import parts_of
+def _stores(call: Call, models: tuple[str, ...], recipient: str | None = None) -> "Stores":
+    from spamd.admin.layers import with_layers
 
-    return parts_of(database, known_models(database, models), None if recipient is None else os.fsencode(recipient))
+    return with_layers(call.database, call.models(*models), None if recipient is None else os.fsencode(recipient))
 
 
 def _described(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} examples of {name}" for name, count in counts.items()) or "no examples"
 
 
-def _report(verb: str, counts: dict[str, int], settings: "Settings", as_json: bool) -> None:
-    if as_json:
-        print_json({verb: counts, "redis": server_of(settings)})
-    else:
-        click.echo(f"{verb.capitalize()} {_described(counts)} on {server_of(settings)}")
+def _report(call: Call, verb: str, counts: dict[str, int]) -> None:
+    call.report({verb: counts}, f"{verb.capitalize()} {_described(counts)}")
 
 
 @contextlib.contextmanager
@@ -211,6 +169,3 @@ def _written_whole(path: Path) -> Iterator[IO[bytes]]:
             draft.replace(target)
     except OSError as error:
         raise SpamdError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-COMMANDS = (export, import_, rebuild, check, reset, erase)

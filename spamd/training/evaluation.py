@@ -1,15 +1,21 @@
-"""What a run of score-then-learn says about a model."""
+"""Scoring each message and then learning it, and what that says about a model."""
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from spamd.api.filter import Filter
 from spamd.results import Verdict
-from spamd.settings import SPAM
+from spamd.settings import DEFAULT_MODEL, SPAM, ModelSettings, Settings
+from spamd.store.redis.private import throwaway
+from spamd.training.files.rows import Row
+from spamd.training.repeats import Repeats
 
 Floats = NDArray[np.float64]
 
@@ -103,3 +109,18 @@ class Trial:
     def _has(self, label: str) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = np.array(self._truths) == self.labels.index(label)
         return found
+
+
+def score_then_learn(pairs: Iterator[tuple[Row, str]], model: ModelSettings, batch: int) -> Trial:
+    """From an empty model, on a throwaway server."""
+    trial = Trial(model.labels)
+    with (
+        throwaway() as server,
+        Filter(Settings(redis_url=server.url, models={DEFAULT_MODEL: model})) as learner,
+        closing(Repeats()) as repeats,
+    ):
+        while step := list(islice(pairs, batch)):
+            for (_, label), verdict in zip(step, learner.classify_many(row.message for row, _ in step), strict=True):
+                trial.add(label, verdict)
+            learner.learn_many(repeats.skip(step))
+    return trial

@@ -2,39 +2,33 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from spamd.training.files.input_file import unreadable
 from spamd.training.files.labels import label_in_name
-from spamd.training.files.source import unreadable
 
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx"}
 
 
-class Found(NamedTuple):
-    path: Path
-    label: str
-    is_mail: bool
+def walk(folder: Path, label: str | None, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, str, bool]]:
+    """Each file, its label, and whether it is in a Maildir.
 
-
-def walk(folder: Path, label: str | None) -> Iterator[Found]:
-    """``label`` holds until a folder below names spam or normal. Without one, any folder's name is a label."""
-    return _walk(folder, label or label_in_name(folder.resolve().name), frozenset())
-
-
-def _walk(folder: Path, label: str | None, above: frozenset[Path]) -> Iterator[Found]:
+    ``label`` holds until a folder below names spam or normal. Without one, any folder's name is a label.
+    """
     real = folder.resolve()
     if real in above:  # a link back up
         return
+    if not above:
+        label = label or label_in_name(real.name)
     if (folder / "cur").is_dir():
         # Not its subfolders: the label of an inbox is not that of its .Junk or .Trash.
         for path in _entries(folder / "cur") + (_entries(folder / "new") if (folder / "new").is_dir() else []):
-            yield Found(path, label or real.name, True)
+            yield path, label or real.name, True
         return
     for path in _entries(folder):
         if path.is_dir():
-            yield from _walk(path, label_in_name(path.name) or label, above | {real})
+            yield from walk(path, label_in_name(path.name) or label, above | {real})
         elif path.is_file():
-            yield Found(path, label or label_in_name(path.stem) or real.name, False)
+            yield path, label or label_in_name(path.stem) or real.name, False
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.errors import InputError
 from spamd.message.document import Message
+from spamd.settings import ModelSettings
 
 # The likeliest name comes first.
 LABEL_NAMES = "label labels class is_spam isspam spam spam/ham target category type y".split()
@@ -28,6 +30,15 @@ class Options(Struct, frozen=True):
     """These help to tell which column holds labels."""
     labelled: bool = True
     """Whether labels are needed."""
+
+    @property
+    def needs_label_column(self) -> bool:
+        return self.labelled and self.label is None
+
+    def for_model(self, model: ModelSettings | None) -> "Options":
+        if model is None:
+            return self
+        return replace(self, model_labels=model.labels, table=self.table or model.estimator == "categorical")
 
 
 class Row(Struct, gc=False):

@@ -7,21 +7,20 @@ from typing import Any
 
 from spamd.errors import InputError
 from spamd.message.document import Message
+from spamd.training.files.input_file import InputFile
 from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, Row, bad_row, find_name
-from spamd.training.files.source import Source
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array."
 
 
-def read_json_lines(source: Source, options: Options) -> Iterator[Row]:
-    with source.text(options.encoding) as lines:
-        for number, line in enumerate(source.lines(lines), 1):
-            if not line.isspace():
-                try:
-                    message, label, identity = _fields(_object(line), options)
-                except InputError as error:
-                    raise bad_row(source.name, number, error) from None
-                yield Row(message, label, source.name, number, identity)
+def read_json_lines(file: InputFile, options: Options) -> Iterator[Row]:
+    for number, line in enumerate(file.text_lines(options.encoding), 1):
+        if not line.isspace():
+            try:
+                message, label, identity = _fields(_object(line), options)
+            except InputError as error:
+                raise bad_row(file.name, number, error) from None
+            yield Row(message, label, file.name, number, identity)
 
 
 def _object(line: str) -> dict[str, Any]:

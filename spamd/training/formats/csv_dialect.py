@@ -8,9 +8,9 @@ from itertools import islice
 
 from spamd import limits
 from spamd.errors import InputError
+from spamd.training.files.input_file import InputFile
 from spamd.training.files.labels import NAMED, plain_label
 from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, bad_row, plain_name
-from spamd.training.files.source import Source
 
 Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
@@ -19,29 +19,26 @@ _SAMPLE_ROWS = 200
 _TELLING_CELLS = {*LABEL_NAMES, *TEXT_NAMES, *NAMED}
 
 
-def records(source: Source, encoding: str, separator: str, *, quoted: bool) -> Generator[Record, None, None]:
+def records(file: InputFile, encoding: str, separator: str, *, quoted: bool) -> Generator[Record, None, None]:
     """The rows that are not empty."""
     csv.field_size_limit(limits.MESSAGE_BYTES)
-    with source.text(encoding) as lines:
-        quote = '"' if quoted else None
-        reader = csv.reader(
-            source.lines(lines), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
-        )
-        start = 1
-        try:
-            for cells in reader:
-                if any(cells):
-                    yield start, cells
-                start = reader.line_num + 1
-        except csv.Error as error:
-            mend = 'Close its quotes, and write a quote inside them as "". For plain text, use --format lines.'
-            raise bad_row(source.name, start, f"This row is not valid CSV ({error}). {mend}") from None
+    lines, quote = file.text_lines(encoding), '"' if quoted else None
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            if any(cells):
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        mend = 'Close its quotes, and write a quote inside them as "". For plain text, use --format lines.'
+        raise bad_row(file.name, start, f"This row is not valid CSV ({error}). {mend}") from None
 
 
-def sample(source: Source, encoding: str, separator: str, *, quoted: bool) -> list[Record]:
+def sample(file: InputFile, encoding: str, separator: str, *, quoted: bool) -> list[Record]:
     """The first rows, up to any fault. Reading the file reports that."""
     found: list[Record] = []
-    with suppress(InputError), closing(records(source, encoding, separator, quoted=quoted)) as rows:
+    with suppress(InputError), closing(records(file, encoding, separator, quoted=quoted)) as rows:
         found.extend(islice(rows, _SAMPLE_ROWS))
     return found
 
@@ -51,12 +48,12 @@ def usual_width(rows: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def find_separator(source: Source, options: Options) -> str:
+def find_separator(file: InputFile, options: Options) -> str:
     """The one that sets labels and column names apart, or else cuts most rows alike."""
 
     def fit(separator: str) -> tuple[bool, float]:
         # Each way, since tabs are often written without quoting.
-        samples = [sample(source, options.encoding, separator, quoted=quoted) for quoted in (True, separator != "\t")]
+        samples = [sample(file, options.encoding, separator, quoted=quoted) for quoted in (True, separator != "\t")]
         rows = max(samples, key=len)
         cut = [cells for _, cells in rows if len(cells) > 1]
         telling = any(
@@ -65,15 +62,15 @@ def find_separator(source: Source, options: Options) -> str:
         width = usual_width(rows)
         return telling, sum(len(cells) == width for cells in cut) / max(len(rows), 1)
 
-    return options.separator or max("\t,;|" if source.unpacked_name.suffix.lower() != ".csv" else ",;\t|", key=fit)
+    return options.separator or max("\t,;|" if file.unpacked_name.suffix.lower() != ".csv" else ",;\t|", key=fit)
 
 
-def is_quoted(source: Source, encoding: str, separator: str) -> bool:
+def is_quoted(file: InputFile, encoding: str, separator: str) -> bool:
     """Spreadsheets quote between tabs and most programs do not. There, a stray quote would swallow rows."""
     if separator != "\t":
         return True
     try:
-        with closing(records(source, encoding, separator, quoted=True)) as rows:
+        with closing(records(file, encoding, separator, quoted=True)) as rows:
             return not any("\t" in cell and "\n" in cell for _, cells in rows for cell in cells)
     except InputError:
         return False

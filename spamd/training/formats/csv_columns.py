@@ -4,14 +4,15 @@ from collections import Counter
 from typing import NamedTuple
 
 from spamd.errors import InputError
-from spamd.training.files.dialect import Record, usual_width
+from spamd.training.files.input_file import InputFile
 from spamd.training.files.labels import FLAGS, NAMED, plain_label
 from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, find_name
+from spamd.training.formats.csv_dialect import Record, find_separator, sample, usual_width
 
 _TITLE_ROWS = 20
 
 
-class Layout(NamedTuple):
+class Columns(NamedTuple):
     first_line: int
     names: list[str]
     label: int | None
@@ -20,7 +21,7 @@ class Layout(NamedTuple):
     features: list[int]
 
 
-def find_layout(rows: list[Record], options: Options) -> Layout:
+def find_columns(rows: list[Record], options: Options) -> Columns:
     rows = rows[_title_rows(rows, options) :]
     first, width = [cell.strip() for cell in rows[0][1]], usual_width(rows)
     below = [cells for _, cells in rows[1:]]
@@ -37,7 +38,7 @@ def find_layout(rows: list[Record], options: Options) -> Layout:
         label = _label_by_values(columns if below else [[cell] for cell in first], options)
     if header is None:
         header = _is_header(first, label, columns, options)
-    if label is None and options.labelled and options.label is None:
+    if label is None and options.needs_label_column:
         raise InputError(
             f"No column is clearly the label; the first row has {_listed(first)}. "
             "Name one with --label-column, or give every row one label with --label."
@@ -62,15 +63,17 @@ def find_layout(rows: list[Record], options: Options) -> Layout:
         raise InputError(f"The first row has only {_listed(first)}. Check --separator and --header.")
     if text is not None and len(columns[text]) > 1 and not any(columns[text]):
         raise InputError(f"The column {names[text][:64]!r} is empty. Name the texts' column with --text-column.")
-    return Layout(rows[0][0] + header, names, label, identity, text, features)
+    return Columns(rows[0][0] + 1 if header else rows[0][0], names, label, identity, text, features)
 
 
-def has_labels(rows: list[Record], options: Options) -> bool:
+def is_labelled_csv(file: InputFile, options: Options) -> bool:
     """Whether a file of unknown kind is a labelled table rather than lines of text."""
+    separator = find_separator(file, options)
+    rows = sample(file, options.encoding, separator, quoted=separator != "\t")
     if usual_width(rows) < 2:
         return False
     try:
-        return find_layout(rows, options).label is not None
+        return find_columns(rows, options).label is not None
     except InputError:
         first = rows[_title_rows(rows, options)][1]
         return find_name(first, [*LABEL_NAMES, *TEXT_NAMES, *NAMED]) is not None
@@ -81,13 +84,13 @@ def _title_rows(rows: list[Record], options: Options) -> int:
     if options.header is False:
         return 0
     top = [[cell for cell in cells if cell.strip()] for _, cells in rows[:_TITLE_ROWS]]
-    wide, values = usual_width(rows) > 1, _label_values(options)
+    least, values = 2 if usual_width(rows) > 1 else 1, _label_values(options)
     for at, cells in enumerate(top):
-        if find_name(cells, [options.text_column or "text", *TEXT_NAMES]) is not None and len(cells) > wide:
+        if find_name(cells, [options.text_column or "text", *TEXT_NAMES]) is not None and len(cells) >= least:
             return at
         if any(plain_label(cell) in values for cell in cells):
             break
-    full = (at for at, cells in enumerate(top) if len(cells) > wide or any(plain_label(c) in values for c in cells))
+    full = (at for at, cells in enumerate(top) if len(cells) >= least or any(plain_label(c) in values for c in cells))
     return next(full, 0)
 
 
@@ -108,7 +111,7 @@ def _label_values(options: Options) -> set[str]:
 def _label_by_values(columns: list[list[str]], options: Options) -> int | None:
     """The only column of labels. Most of it is enough, so that a bad row is reported as one."""
     # A column of 0 and 1 may be a feature, where no label is needed.
-    for values in (set(NAMED), _label_values(options))[: 1 + (options.labelled and options.label is None)]:
+    for values in [set(NAMED), _label_values(options)] if options.needs_label_column else [set(NAMED)]:
         found = [
             at for at, cells in enumerate(columns) if 2 * sum(plain_label(c) in values for c in cells) > len(cells)
         ]
@@ -157,4 +160,4 @@ def _is_prose(cells: list[str]) -> bool:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:12]) + ", …" * (len(names) > 12)
+    return ", ".join(repr(name[:30]) for name in names[:12]) + (", …" if len(names) > 12 else "")

@@ -1,4 +1,4 @@
-"""A first pass over labelled rows, so that a bad one stops a command before anything is learnt."""
+"""What a first pass finds in labelled rows. A bad one stops a command before anything is learnt."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,12 +11,12 @@ from spamd.training.files.rows import Row, bad_row
 _MOST_LABELS = 100
 
 
-class Survey:
+class Summary:
     def __init__(self, rows: Iterable[Row], renames: Mapping[str, str]) -> None:
         self.counts = Counter[str]()
         """For each spelling of a label."""
         self.is_table, self.has_table = True, False
-        self._renames, self._first_places, self._runs = renames, dict[str, tuple[str, int]](), 0
+        self._first_places, self._runs = dict[str, tuple[str, int]](), 0
         previous = None
         for row in rows:
             if (label := row.label) is None:
@@ -32,10 +32,7 @@ class Survey:
             self.has_table = self.has_table or row.is_of_table
         if not self.counts:
             raise InputError("There is no message in the files.")
-
-    @property
-    def spellings(self) -> list[str]:
-        return [renamed(spelling, self._renames) for spelling in self.counts]
+        self.spellings = [renamed(spelling, renames) for spelling in self.counts]
 
     @property
     def is_sorted(self) -> bool:

@@ -21,7 +21,7 @@ _LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes
 _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     path: Path
     name: str
     """For messages to the user."""
@@ -57,6 +57,10 @@ class Source(NamedTuple):
             if len(line) == _LONGEST_LINE:
                 raise bad_row(self.name, number, f"This line is past the limit of {limits.MESSAGE_BYTES:,} bytes.")
             yield line
+
+    def text_lines(self, encoding: str) -> Iterator[str]:
+        with self.text(encoding) as text:
+            yield from self.lines(text)
 
     def _undecodable_line(self, encoding: str) -> int:
         decoder, number = codecs.getincrementaldecoder(encoding)(), 1

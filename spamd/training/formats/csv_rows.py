@@ -6,23 +6,23 @@ from functools import lru_cache
 
 from spamd.errors import InputError
 from spamd.message.document import Message
-from spamd.training.files import dialect
-from spamd.training.files.layout import find_layout
+from spamd.training.files.input_file import InputFile
 from spamd.training.files.rows import Options, Row, bad_row
-from spamd.training.files.source import Source
+from spamd.training.formats import csv_dialect
+from spamd.training.formats.csv_columns import find_columns
 
 
-def read_table(source: Source, options: Options) -> Iterator[Row]:
-    separator = dialect.find_separator(source, options)
-    quoted = dialect.is_quoted(source, options.encoding, separator)
-    records = dialect.records(source, options.encoding, separator, quoted=quoted)
-    if not (sample := dialect.sample(source, options.encoding, separator, quoted=quoted)):
+def read_csv(file: InputFile, options: Options) -> Iterator[Row]:
+    separator = csv_dialect.find_separator(file, options)
+    quoted = csv_dialect.is_quoted(file, options.encoding, separator)
+    records = csv_dialect.records(file, options.encoding, separator, quoted=quoted)
+    if not (sample := csv_dialect.sample(file, options.encoding, separator, quoted=quoted)):
         next(records, None)  # raises the fault, unless the file is empty
         return
     try:
-        first_line, names, label, identity, text, features = find_layout(sample, options)
+        first_line, names, label, identity, text, features = find_columns(sample, options)
     except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
+        raise InputError(f"{file.name}: {error}") from None
     width, needed = len(names), 1 + max(at for at in (label, identity, text, *features) if at is not None)
     # A spreadsheet that cut a text at its commas leaves the rest in unnamed columns.
     spills = text is not None and text + 1 < width and not any(names[text + 1 :]) and needed == text + 1
@@ -31,7 +31,7 @@ def read_table(source: Source, options: Options) -> Iterator[Row]:
             continue
         if len(cells) < needed or (len(cells) > width and any(cells[width:])):
             raise bad_row(
-                source.name,
+                file.name,
                 line,
                 f"This row has {len(cells)} of the table's {width} columns. Put a text that holds {separator!r} "
                 "in double quotes, or name another separator with --separator. For plain text, use --format lines.",
@@ -41,7 +41,7 @@ def read_table(source: Source, options: Options) -> Iterator[Row]:
         else:
             message = Message((separator.join(filter(None, cells[text:])) if spills else cells[text]).strip())
         own_id = None if identity is None else cells[identity].strip()
-        yield Row(message, None if label is None else cells[label], source.name, line, own_id)
+        yield Row(message, None if label is None else cells[label], file.name, line, own_id)
 
 
 @lru_cache(4096)

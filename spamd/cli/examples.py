@@ -1,0 +1,70 @@
+"""Commands that list the examples, and take back many of them."""
+
+import os
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from spamd.cli import options
+from spamd.cli.common import Call, printable, with_call
+
+if TYPE_CHECKING:
+    from spamd.admin.examples import Selection
+
+
+@click.command()
+@options.label
+@options.since
+@options.until
+@click.option("--search", metavar="TEXT", default="", help="Only examples that contain this, in any letter case.")
+@with_call(options.limit, options.model, options.recipient, options.json)
+def examples(call: Call, model: str, recipient: str | None, limit: int, **wanted: Any) -> None:
+    """List the learnt examples, the newest first. With --json, one object a line."""
+    from spamd.admin.examples import newest_first
+
+    store = call.database.model(call.models(model)[0], os.fsencode(recipient or ""))
+    for identity, example in islice(newest_first(store, _selection(call, model, **wanted)), limit or None):
+        name, time = identity.decode(errors="surrogateescape"), _local_time(example.time)
+        document = example.document
+        content = {"text": document.text, "subject": document.subject, "features": document.features}
+        summary = f"{document.subject} {document.text}".strip() or str(document.features or "")
+        call.show(
+            {"id": name, "label": example.label, "time": time} | {k: v for k, v in content.items() if v},
+            [f"{time}  {example.label:<7} {printable(name):<25} {printable(summary, 70)}"],
+        )
+
+
+def forget_since(
+    call: Call, model: str, recipient: str | None, label: str | None, since: int, until: int | None
+) -> None:
+    from spamd.admin.examples import newest_first, undo
+    from spamd.engine.engine import Engine
+
+    learner = Engine(call.database, copy=False).learner(model, os.fsencode(recipient or ""))
+    selection = _selection(call, model, label, since, until)
+    if ids := [identity for identity, _ in newest_first(learner.model.store, selection)]:
+        call.confirm(f"Take back {len(ids):,} labels given since {_local_time(since)}?")
+    if done := undo(learner, ids, selection):
+        call.rewrite_private_files()
+    call.report(
+        {"forgotten": done["forgotten"], "restored": done["restored"]},
+        f"Forgot {done['forgotten']:,} examples, and gave {done['restored']:,} their earlier label back: model {model}",
+    )
+    if not call.as_json and not recipient and call.database.count_recipients(model):
+        click.echo("Personal labels stay. Take back one person's with --recipient.")
+
+
+def _selection(
+    call: Call, model: str, label: str | None, since: int | None, until: int | None, search: str = ""
+) -> "Selection":
+    from spamd.admin.examples import Selection
+
+    stored = call.database.model(model).state().settings
+    labels = [stored.label(label)] if label else stored.labels
+    return Selection(labels, since or 0, 2**53 if until is None else until, search)
+
+
+def _local_time(microseconds: int) -> str:
+    return datetime.fromtimestamp(microseconds / 1e6).astimezone().isoformat(timespec="seconds")
