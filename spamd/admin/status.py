@@ -22,13 +22,15 @@ _MAKE_DURABLE = (
 )
 
 
-class ModelStatus(Struct):
+class ModelStatus(Struct, omit_defaults=True):
     estimator: str
     examples: dict[str, int]
     counts: int
     """How many counts are stored."""
     recipients: int
     """How many have personal labels."""
+    untrained: str | None = None
+    """While a label has no example: the one of ``problems`` that says so."""
 
 
 class Status(Struct):
@@ -130,23 +132,20 @@ def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
         return
     labels = state.settings.labels
     examples = {label: state.examples.get(label, 0) for label in labels}
-    status.models[name] = ModelStatus(
-        state.settings.estimator,
-        examples,
-        sum(store.counts(labels).sizes()),
-        database.count_recipients(name),
-    )
+    counts, recipients = sum(store.counts(labels).sizes()), database.count_recipients(name)
+    model = status.models[name] = ModelStatus(state.settings.estimator, examples, counts, recipients)
     if state.has_other_tokenizer:
         yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
     if missing := [label for label, count in examples.items() if not count]:
-        yield (
+        model.untrained = (
             f"The model {name} has no example of {' or '.join(missing)}, so every verdict is unsure. "
             "Teach it with `spamd train` or `spamd learn`."
         )
+        yield model.untrained
     elif state.settings.estimator == "adaptive":
         for label, count in examples.items():
             if count < max(_FEW_EXAMPLES, max(examples.values()) // 100):
                 yield (
-                    f"The model {name} has only {count} {label} example{'s' * (count > 1)}, so many verdicts are "
-                    f"unsure. Label more {label} messages."
+                    f"The model {name} has only {count} {label} example{'s' if count > 1 else ''}, so many verdicts "
+                    f"are unsure. Label more {label} messages."
                 )

@@ -8,17 +8,18 @@ import click
 from click.shell_completion import get_completion_class
 
 from spamd.cli.common import with_settings
+from spamd.listeners import LISTENERS
 
 if TYPE_CHECKING:
     from spamd.settings import Settings
 
 
-@click.command()
-@click.option("--workers", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 4]")
-@click.option("--spamc", metavar="HOST:PORT", help="Speak SpamAssassin's protocol here, or on a unix socket's path.")
+@click.command(
+    params=[click.Option([f"--{name}"], metavar="HOST:PORT", help=each.help) for name, each in LISTENERS.items()]
+)
 @click.option("--allow-tell", is_flag=True, default=None, help="Let spamc's clients teach the model.")
-@click.option("--http", metavar="HOST:PORT", help="Serve the HTTP API, the review page and the metrics here.")
-@with_settings(workers="workers", spamc="spamc.listen", allow_tell="spamc.allow_tell", http="http.listen")
+@click.option("--workers", type=int, metavar="N", help="Worker processes.  [default: one a core, at most 4]")
+@with_settings(workers="workers", allow_tell="spamc.allow_tell", **{name: f"{name}.listen" for name in LISTENERS})
 def run(settings: "Settings") -> None:
     """Score messages and learn from feedback, until stopped."""
     from spamd import logs
@@ -63,7 +64,7 @@ def keep_redis() -> None:
 @with_settings()
 def hand_token(settings: "Settings") -> None:
     """For spamd-filter.service, as root: give the service a copy of http.token_file, which it may be unable to read."""
-    from spamd.listeners.sockets import hand_over_token
+    from spamd.listeners.web.token import hand_over_token
 
     hand_over_token(settings.http)
 

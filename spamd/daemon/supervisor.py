@@ -24,6 +24,7 @@ from spamd.daemon.vitals import Vitals, shared
 from spamd.daemon.worker import Worker
 from spamd.engine.warm_up import warm_up
 from spamd.errors import SpamdError, UnavailableError
+from spamd.listeners import LISTENERS
 from spamd.logs import log
 from spamd.settings import Settings
 from spamd.store.database import Database
@@ -66,8 +67,8 @@ class Supervisor:
         database = Database(self._settings)
         connect = {"connect": database.private.cli_line} if database.private else {}
         log.info("starting", redis=database.redis.address, workers=len(self._slots), **connect)
-        if self._settings.spamc.listen or self._settings.http.listen:
-            self._add_listeners()
+        if addresses := {name: address for name in LISTENERS if (address := getattr(self._settings, name).listen)}:
+            self._add_listeners(addresses)
         warm_up()
         _settle_memory()
         try:
@@ -77,13 +78,13 @@ class Supervisor:
             self._stop_children()
             log.info("stopped")
 
-    def _add_listeners(self) -> None:
-        from spamd.listeners.serve import Doors, serve  # only a daemon that listens pays for the web libraries
+    def _add_listeners(self, addresses: dict[str, str]) -> None:
+        from spamd.listeners.serve import Listeners  # only a daemon that listens pays for their libraries
 
-        doors = Doors.open(self._settings)
+        listeners = Listeners(self._settings, addresses)
 
         def listen(slot: Slot) -> None:
-            serve(self._settings, doors, slot.vitals.counter, lambda: setattr(slot.vitals, "started", True))
+            listeners.serve(slot.vitals.counter, lambda: setattr(slot.vitals, "started", True))
 
         self._slots += [Slot(f"{self._run}-listener-{number}", listen) for number in range(1, len(self._slots) + 1)]
 
@@ -95,7 +96,7 @@ class Supervisor:
                     # It has logged why it cannot start, and another would fare no better.
                     if code > 1 and not slot.vitals.configured:
                         return code
-                    self._bury(slot, code)
+                    self._note_death(slot, code)
                 if slot.process is None and time.monotonic() >= slot.start_at:
                     self._start(slot)
             if not ready and all(slot.vitals.started for slot in self._slots):
@@ -122,7 +123,7 @@ class Supervisor:
         slot.process.start()
         slot.start_at, slot.silent_ticks = time.monotonic() + 1, 0
 
-    def _bury(self, slot: Slot, code: int) -> None:
+    def _note_death(self, slot: Slot, code: int) -> None:
         log.error("a worker died; replacing it", worker=slot.name, exit_code=code)
         if slot.vitals.in_hand:
             self._deaths_by_entry[slot.vitals.in_hand] += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import time
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -9,17 +10,20 @@ from typing import NamedTuple, TypeVar, cast
 
 from spamd import limits
 from spamd.errors import InputError, UnavailableError
+from spamd.listeners.sockets import BACKLOG
 
 T = TypeVar("T")
 
 SMALL_BYTES = 2**16
 """A request up to this size is read on the event loop, and always has room."""
 CROWDED = "Too many large requests are under way. Try again."
+SHUTDOWN_SECONDS = 5
+"""For the requests that are under way."""
 
 _SLOWEST_BYTES_PER_SECOND = 100_000
 _OWN_SECONDS = 300
 _HELD_BYTES = 8 * limits.MESSAGE_BYTES
-_LANE_BYTES = (2**20, 2**23, limits.MESSAGE_BYTES)
+_SIZE_CLASSES = (2**20, 2**23, limits.MESSAGE_BYTES)
 
 
 class TooLargeError(InputError):
@@ -27,7 +31,7 @@ class TooLargeError(InputError):
         super().__init__(f"The body is larger than the limit of {limit:,} bytes. Send less of it.")
 
 
-class Turn(NamedTuple):
+class Payload(NamedTuple):
     body: bytes
     is_small: bool
 
@@ -43,16 +47,26 @@ class Guard:
         self.most_connections, self.seconds = most_connections, seconds
         self.connections: set[Guarded] = set()
         self.held_bytes = 0
-        self._lanes = {size: asyncio.Lock() for size in _LANE_BYTES}
+        self._locks = {size: asyncio.Lock() for size in _SIZE_CLASSES}
 
     @contextlib.asynccontextmanager
-    async def turn(
-        self, data: bytes, packed: bool, limit: int, weigh: Callable[[bytes], int] = len
-    ) -> AsyncIterator[Turn]:
-        """Unpack a body, and keep a lane for it if it is not small.
+    async def serving(self, listener: socket.socket, protocol: Callable[[], "Guarded"]) -> AsyncIterator[None]:
+        """For a protocol that needs no server of its own."""
+        server = await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=BACKLOG)
+        with contextlib.closing(server):
+            yield
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        while self.connections and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
 
-        A lane takes one request at a time, so memory is bounded, and a request waits only for those of about its
-        size. It waits packed, and moves up a lane when it proves too large for one.
+    @contextlib.asynccontextmanager
+    async def unpacked(
+        self, data: bytes, packed: bool, limit: int, weigh: Callable[[bytes], int] = len
+    ) -> AsyncIterator[Payload]:
+        """Unpack a body, and hold the lock of its size class if it is not small.
+
+        A class takes one request at a time, so memory is bounded, and a request waits only for those of about its
+        size. It waits packed, and moves up a class when it proves too large for one.
         """
 
         def unpack(most: int) -> bytes | None:
@@ -62,17 +76,17 @@ class Guard:
             return body if len(body) <= most and min(weigh(body), limit) <= most else None
 
         if len(data) <= SMALL_BYTES and (body := unpack(SMALL_BYTES)) is not None:
-            yield Turn(body, True)
+            yield Payload(body, True)
             return
-        for most, lane in self._lanes.items():
+        for most, lock in self._locks.items():
             if len(data) <= most:
-                async with lane:
+                async with lock:
                     if (body := await asyncio.to_thread(unpack, most)) is not None:
                         # Answers that clients have yet to read take room too.
                         held = (max(c.held_bytes, c.transport.get_write_buffer_size()) for c in self.connections)
                         if sum(held) + (len(body) if packed else 0) > _HELD_BYTES:
                             raise UnavailableError(CROWDED)
-                        yield Turn(body, False)
+                        yield Payload(body, False)
                         return
 
     def sweep(self) -> None:
@@ -114,9 +128,9 @@ class Guarded(asyncio.Protocol):
         """The time that spamd itself takes is not the client's."""
         self.deadline = time.monotonic() + _OWN_SECONDS
 
-    def release(self) -> None:
+    def connection_lost(self, error: Exception | None) -> None:
         if self.task and not self.task.done():  # a request holds its memory though its client has left
-            self.task.add_done_callback(lambda _: self.release())
+            self.task.add_done_callback(lambda _: self.connection_lost(error))
         else:
             self.renew()
             self.guard.connections.discard(self)

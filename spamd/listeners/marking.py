@@ -40,7 +40,7 @@ def marked(mail: bytes, verdict: Verdict) -> tuple[bytes, int]:
     newline = "\r\n" if mail[: mail.find(b"\n") + 1].endswith(b"\r\n") else "\n"
     answer = "Yes" if verdict.is_sure_spam else "No"
     status = f"{answer}, score={points(verdict)} required={REQUIRED} tests={symbol(verdict)}"
-    lines = ["X-Spam-Flag: YES"] * verdict.is_sure_spam  # spamass-milter takes any flag for spam
+    lines = ["X-Spam-Flag: YES"] if verdict.is_sure_spam else []  # spamass-milter takes any flag for spam
     lines += [f"X-Spam-Level: {'*' * min(int(float(points(verdict))), 50)}", f"X-Spam-Status: {status}"]
     lines += [f"X-Spam-Report: {report(verdict)}", ""]
     at = _OPENING.match(headers).end()  # type: ignore[union-attr]

@@ -7,13 +7,14 @@ from functools import lru_cache, partial
 
 from spamd import limits
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.errors import InputError, SpamdError
+from spamd.errors import InputError, SpamdError, UnavailableError
 from spamd.listeners import marking
 from spamd.listeners.batcher import Batcher, failure, job_of
-from spamd.listeners.guard import CROWDED, SMALL_BYTES, Guard, Guarded, TooLargeError, Turn
+from spamd.listeners.guard import CROWDED, SMALL_BYTES, Guard, Guarded, Payload, TooLargeError
+from spamd.listeners.serve import Serving
 from spamd.message.document import Message
 from spamd.results import Verdict
-from spamd.settings import Spamc
+from spamd.settings import Settings, Spamc
 
 UNAVAILABLE, PROTOCOL, TIMEOUT = 69, 76, 79
 
@@ -25,6 +26,10 @@ _REQUEST_LINE = re.compile(
 )
 
 
+def prepare(settings: Settings) -> Serving:
+    return lambda sock, batcher, guard: guard.serving(sock, partial(_Session, batcher, settings.spamc, guard))
+
+
 @lru_cache(maxsize=1024)
 def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
     address = ipaddress.ip_address(host)
@@ -32,12 +37,11 @@ def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
     return address.is_loopback or any(address in ipaddress.ip_network(each, strict=False) for each in networks)
 
 
-class SpamcProtocol(Guarded):
+class _Session(Guarded):
     def __init__(self, batcher: Batcher, settings: Spamc, guard: Guard) -> None:
         self._batcher, self._settings, self.guard = batcher, settings, guard
         self._received = bytearray()
-        self._verb, self._version = b"", (0, 0)
-        self._headers: dict[bytes, bytes] | None = None
+        self._verb, self._version, self._headers = b"", (0, 0), dict[bytes, bytes]()
         self._length: int | None = None
         self._reading, self._answered, self._ended = True, False, False
 
@@ -45,13 +49,10 @@ class SpamcProtocol(Guarded):
         has_room, peer = self.admit(transport), transport.get_extra_info("peername")
         if isinstance(peer, tuple) and not is_allowed(peer[0], self._settings.networks):
             self._fail(UNAVAILABLE, "This address is not among spamc.networks.")
-            transport.close()
         elif not has_room:
             self._fail(UNAVAILABLE, "There are too many connections.")
+        if self._answered:
             transport.close()
-
-    def connection_lost(self, _: Exception | None) -> None:
-        self.release()
 
     def data_received(self, data: bytes) -> None:
         if not self._reading:
@@ -75,7 +76,7 @@ class SpamcProtocol(Guarded):
 
     def _advance(self) -> None:
         try:
-            if self._headers is None and not self._read_head():
+            if not self._verb and not self._read_head():
                 return
             size = len(self._received)
             if (size if self._length is None else self._length) > limits.MESSAGE_BYTES:
@@ -107,57 +108,51 @@ class SpamcProtocol(Guarded):
         return False
 
     def _begin(self, mail: bytes) -> None:
-        headers, self._reading, self._received = self._headers or {}, False, bytearray()
-        if (compression := headers.get(b"compress", b"").lower()) not in (b"", b"zlib"):
+        self._reading, self._received = False, bytearray()
+        if (compression := self._headers.get(b"compress", b"").lower()) not in (b"", b"zlib"):
             raise InputError("Compress must be zlib.")
         self.suspend()
         if self._verb != b"TELL" and not compression and len(mail) <= SMALL_BYTES:  # a task would cost more
-            self._batcher.classify(
-                "spamc", self._settings.model, job_of(self._message(mail)), partial(self._answer, mail)
-            )
+            job = job_of(self._message(mail))
+            self._batcher.classify("spamc", self._settings.model, job, partial(self._answer, mail))
         elif self._verb != b"TELL" or self._settings.allow_tell:
             self.task = asyncio.create_task(self._serve(mail, bool(compression)))
         else:
             self._fail(UNAVAILABLE, "TELL is off. Start spamd with --allow-tell.")
 
     def _message(self, mail: bytes) -> Message:
-        user = (self._headers or {}).get(b"user", b"") if self._settings.user_is_recipient else b""
+        user = self._headers.get(b"user", b"") if self._settings.user_is_recipient else b""
         return Message(mail=mail, recipient=user.decode(errors="surrogateescape"))
 
     async def _serve(self, data: bytes, packed: bool) -> None:
         try:
-            async with self.guard.turn(data, packed, limits.MESSAGE_BYTES) as turn:
-                await (self._tell(turn) if self._verb == b"TELL" else self._check(turn))
+            async with self.guard.unpacked(data, packed, limits.MESSAGE_BYTES) as payload:
+                self._finish(await (self._tell(payload) if self._verb == b"TELL" else self._check(payload)))
         except Exception as error:
             self._refuse(error)
 
-    async def _tell(self, turn: Turn) -> None:
-        feedback = await turn.run(lambda: _feedback(self._message(turn.body), self._headers or {}))
+    async def _tell(self, payload: Payload) -> bytes:
+        feedback = await payload.run(lambda: _feedback(self._message(payload.body), self._headers))
         (learnt,) = await self._batcher.learn(self._settings.model, [feedback]) if feedback else [Effect("unchanged")]
         if isinstance(learnt, InputError):
-            self._fail(UNAVAILABLE, str(learnt))
-        else:
-            done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(learnt.outcome, b"DidSet: local\r\n")
-            self._finish(_OK + done + b"\r\n")
+            raise UnavailableError(str(learnt))
+        done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(learnt.outcome, b"DidSet: local\r\n")
+        return _OK + done + b"\r\n"
 
-    async def _check(self, turn: Turn) -> None:
-        job = await turn.run(lambda: job_of(self._message(turn.body)))
+    async def _check(self, payload: Payload) -> bytes:
+        job = await payload.run(lambda: job_of(self._message(payload.body)))
         (verdict,) = await self._batcher.verdicts("spamc", [(self._settings.model, job)])
-        if isinstance(verdict, SpamdError):
-            self._fail(UNAVAILABLE, str(verdict))
-        else:
-            self._finish(await turn.run(partial(self._response, turn.body, verdict)))
+        return await payload.run(partial(self._response, payload.body, verdict))
 
     def _answer(self, mail: bytes, verdict: Verdict | SpamdError) -> None:
         try:
-            if isinstance(verdict, SpamdError):
-                self._fail(UNAVAILABLE, str(verdict))
-            else:
-                self._finish(self._response(mail, verdict))
+            self._finish(self._response(mail, verdict))
         except Exception as error:  # the rest of the batch is still to be answered
             self._refuse(error)
 
-    def _response(self, mail: bytes, verdict: Verdict) -> bytes:
+    def _response(self, mail: bytes, verdict: Verdict | SpamdError) -> bytes:
+        if isinstance(verdict, SpamdError):
+            raise UnavailableError(str(verdict))
         verb, spam, body, rest = self._verb, verdict.is_sure_spam, b"", memoryview(b"")
         if verb in (b"PROCESS", b"HEADERS"):
             body, start = marking.marked(mail, verdict)

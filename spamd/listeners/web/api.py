@@ -27,7 +27,7 @@ R = TypeVar("R")
 def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint]:
     async def classify(request: Request) -> object:
         """Give a verdict on one message or a list, and retain them for labelling by id."""
-        return _answer(*await _work_through(request, Question, read_question, partial(batcher.verdicts, "http")))
+        return await _answer(request, Question, read_question, partial(batcher.verdicts, "http"))
 
     def read_question(question: Question, message: Message) -> tuple[str, Job]:
         explain = bool(question.explain) and switch("explain", str(question.explain))
@@ -35,7 +35,7 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
 
     async def feedback(request: Request) -> object:
         """Learn, relabel or forget one message or a list, in order."""
-        return _answer(*await _work_through(request, requests.Feedback, read_feedback, learn))
+        return await _answer(request, requests.Feedback, read_feedback, learn)
 
     def read_feedback(each: requests.Feedback, message: Message) -> tuple[str, Feedback, bool]:
         if each.undo:
@@ -57,7 +57,7 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
 
     async def status(_: Request) -> Status:
         """The models, the backlog, the workers, and what is wrong or missing."""
-        return await batcher.in_office(lambda engine: gather(engine.database, settings.retention))
+        return await batcher.in_thread(lambda engine: gather(engine.database, settings.retention))
 
     return [
         Endpoint("POST", "/v1/classify", classify, Verdict, Question),
@@ -66,29 +66,25 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
     ]
 
 
-async def _work_through(
+async def _answer(
     request: Request,
     kind: type[T],
     read: Callable[[T, Message], R],
     handle: Callable[[list[R]], Awaitable[Sequence[object]]],
-) -> tuple[list[object], bool]:
-    """Each item's result, and whether they came as a list. Other requests are served between its parts."""
+) -> object:
+    """One item's result, or a list of them. Other requests are served between the parts of a list."""
     results = list[object]()
     async with receive(request, kind) as sent:
         while len(results) < len(sent.items):
-            part = await sent.turn.run(partial(sent.part, len(results), kind, read))
+            part = await sent.payload.run(partial(sent.part, len(results), kind, read))
             handled = await handle([each for each in part if not isinstance(each, InputError)])
             for each in handled:
                 if isinstance(each, SpamdError) and not isinstance(each, InputError):
-                    return [each], False
+                    raise each
             rest = iter(handled)
             results += [each if isinstance(each, InputError) else next(rest) for each in part]
-        return results, sent.is_list
-
-
-def _answer(results: list[object], is_list: bool) -> object:
-    if is_list:
+    if sent.is_list:
         return [Problem(str(each)) if isinstance(each, InputError) else each for each in results]
-    if isinstance(results[0], SpamdError):
+    if isinstance(results[0], InputError):
         raise results[0]
     return results[0]

@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -14,33 +14,30 @@ from starlette.routing import Route
 from spamd.errors import InputError, SpamdError
 from spamd.listeners.batcher import Batcher, BugError, failure
 from spamd.listeners.guard import TooLargeError
-from spamd.listeners.web import api, metrics, openapi, page, review
+from spamd.listeners.web import api, openapi, page, review
+from spamd.listeners.web.metrics import Metrics
 from spamd.listeners.web.requests import Problem
 from spamd.message.document import well_formed
 from spamd.settings import DEFAULT_MODEL, Settings
 
-Handler = Callable[[Request], Awaitable[Response]]
+Handler = Callable[[Request], Awaitable[object]]
 
+_NO_TOKEN = "Send the token as `Authorization: Bearer TOKEN`."
 _NOT_READY = "spamd cannot work now. /v1/status and the log say why."
 _RETRY = {"retry-after": "1"}
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
 def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
-    def check_token(request: Request) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
-            raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.", {"www-authenticate": "Bearer"})
-
-    def guarded(handle: Callable[[Request], Awaitable[object]]) -> Handler:
+    def with_token(handle: Handler) -> Handler:
         async def respond(request: Request) -> Response:
-            check_token(request)
-            return _json(await handle(request))
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
+                raise HTTPException(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
+            answer = await handle(request)
+            return answer if isinstance(answer, Response) else _json(answer)
 
         return respond
-
-    async def alive(_: Request) -> Response:
-        return _json({"ok": True})
 
     async def ready(_: Request) -> Response:
         try:
@@ -49,10 +46,9 @@ def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
             raise HTTPException(503, _NOT_READY) from None
         return _json({"ok": True})
 
-    async def numbers(request: Request) -> Response:
-        check_token(request)
+    async def numbers(_: Request) -> Response:
         try:
-            text = await batcher.in_office(lambda engine: metrics.render(engine.database, settings))
+            text = await batcher.in_thread(lambda engine: generate_latest(Metrics(engine.database, settings)))
         except SpamdError:
             raise HTTPException(503, _NOT_READY) from None
         return Response(text, media_type=CONTENT_TYPE_LATEST)
@@ -61,18 +57,16 @@ def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
         return _json(openapi.document(endpoints))
 
     endpoints = [*api.endpoints(batcher, settings, token), *review.endpoints(batcher)]
-    routes = [Route(each.path, guarded(each.handle), methods=[each.method]) for each in endpoints]
+    routes = [Route(each.path, with_token(each.handle), methods=[each.method]) for each in endpoints]
     routes += [
-        Route("/healthz", alive),
+        Route("/healthz", _json({"ok": True}), methods=["GET"]),
         Route("/readyz", ready),
-        Route("/metrics", numbers),
+        Route("/metrics", with_token(numbers)),
         Route("/openapi.json", described),
         *page.routes(),
     ]
-    return Starlette(
-        routes=routes,
-        exception_handlers=dict.fromkeys((HTTPException, SpamdError, ClientDisconnect, Exception), _failure),
-    )
+    errors = (HTTPException, SpamdError, ClientDisconnect, Exception)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(errors, _failure))
 
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

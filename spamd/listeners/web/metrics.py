@@ -1,14 +1,15 @@
 """Prometheus metrics. They come from Redis, so they cover every process of the deployment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import Any
 
-from prometheus_client import Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from spamd.admin.status import gather
 from spamd.engine.publish import LATENCY_BOUNDS
+from spamd.listeners import LISTENERS
 from spamd.settings import Settings
 from spamd.store import stats
 from spamd.store.database import Database
@@ -22,58 +23,36 @@ _COUNTERS = {
 }
 
 
-def render(database: Database, settings: Settings) -> bytes:
-    return generate_latest(_Deployment(database, settings))
+def _gauge(name: str, text: str, labels: list[str], rows: Iterable[tuple[Any, ...]]) -> Metric:
+    """A row has the labels' values, and then the number."""
+    gauge = GaugeMetricFamily(f"spamd_{name}", text, labels=labels)
+    for *values, number in rows:
+        gauge.add_metric(values, number)
+    return gauge
 
 
-class _Deployment(Collector):
+class Metrics(Collector):
     def __init__(self, database: Database, settings: Settings) -> None:
         self._status, self._totals = gather(database, settings.retention), stats.totals(database)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._counters()
         yield self._latency()
-        status, models = self._status, self._status.models.items()
-        gauges: list[tuple[str, str, list[str], dict[tuple[str, ...], float]]] = [
-            ("workers", "Workers that are alive.", [], {(): len(status.workers)}),
-            ("problems", "Problems that `spamd status` names.", [], {(): len(status.problems)}),
-            (
-                "backlog_entries",
-                "Entries not finished.",
-                ["stream"],
-                {(k,): v.entries for k, v in status.backlog.items()},
-            ),
-            (
-                "backlog_age_seconds",
-                "Age of the oldest entry not finished.",
-                ["stream"],
-                {(k,): v.oldest_seconds for k, v in status.backlog.items()},
-            ),
-            (
-                "model_examples",
-                "Examples stored.",
-                ["model", "label"],
-                {(k, label): n for k, v in models for label, n in v.examples.items()},
-            ),
-            ("model_fields", "Counts stored.", ["model"], {(k,): v.counts for k, v in models}),
-            (
-                "redis_used_bytes",
-                "Memory that Redis uses.",
-                ["server"],
-                {(s.address,): s.used_bytes for s in status.servers},
-            ),
-            (
-                "redis_limit_bytes",
-                "Redis' maxmemory; 0 for none.",
-                ["server"],
-                {(s.address,): s.limit_bytes for s in status.servers},
-            ),
-        ]
-        for name, text, labels, samples in gauges:
-            gauge = GaugeMetricFamily(f"spamd_{name}", text, labels=labels)
-            for values, number in samples.items():
-                gauge.add_metric(values, number)
-            yield gauge
+        status = self._status
+        yield _gauge("workers", "Workers that are alive.", [], [(len(status.workers),)])
+        yield _gauge("problems", "Problems that `spamd status` names.", [], [(len(status.problems),)])
+        entries = [(name, each.entries) for name, each in status.backlog.items()]
+        yield _gauge("backlog_entries", "Entries not finished.", ["stream"], entries)
+        ages = [(name, each.oldest_seconds) for name, each in status.backlog.items()]
+        yield _gauge("backlog_age_seconds", "Age of the oldest entry not finished.", ["stream"], ages)
+        examples = [(name, *row) for name, each in status.models.items() for row in each.examples.items()]
+        yield _gauge("model_examples", "Examples stored.", ["model", "label"], examples)
+        counts = [(name, each.counts) for name, each in status.models.items()]
+        yield _gauge("model_fields", "Counts stored.", ["model"], counts)
+        used = {each.address: each.used_bytes for each in status.servers}
+        yield _gauge("redis_used_bytes", "Memory that Redis uses.", ["server"], used.items())
+        most = {each.address: each.limit_bytes for each in status.servers}
+        yield _gauge("redis_limit_bytes", "Redis' maxmemory; 0 for none.", ["server"], most.items())
 
     def _counters(self) -> Iterator[Metric]:
         # A series that starts at zero lets rate() see its first event.
@@ -94,9 +73,8 @@ class _Deployment(Collector):
             "spamd_latency_seconds", "From a message's arrival to its verdict.", labels=["via"]
         )
         bounds = [*(str(bound / 1000) for bound in LATENCY_BOUNDS), "+Inf"]
-        for via in ("stream", "spamc", "http"):
+        for via in ("stream", *LISTENERS):
             counts = accumulate(self._totals.get(("latency", via, str(n)), 0) for n in range(len(bounds)))
-            histogram.add_metric(
-                [via], list(zip(bounds, counts, strict=True)), self._totals.get(("latency_microseconds", via), 0) / 1e6
-            )
+            seconds = self._totals.get(("latency_microseconds", via), 0) / 1e6
+            histogram.add_metric([via], list(zip(bounds, counts, strict=True)), seconds)
         return histogram

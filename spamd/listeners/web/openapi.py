@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from starlette.requests import Request
@@ -16,6 +16,9 @@ _ERRORS = {
     "500": "A bug in spamd, and no fault of the request.",
     "503": "Redis or the model is not available now. Try again.",
 }
+_DEFAULT = {"in": "query", "schema": {"type": "string"}, "description": "For every item that does not set it."}
+_MAIL = {MAIL_TYPE: {"schema": {"type": "string", "format": "binary"}}}
+_LIST_DONE = "Done. A list is answered by a list, in which an item that failed has its error."
 
 
 class Endpoint(NamedTuple):
@@ -30,6 +33,10 @@ class Endpoint(NamedTuple):
     """Whether a list of what it takes is also taken."""
 
 
+def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
 def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
     components: dict[str, Any] = {}
 
@@ -38,47 +45,25 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         components.update(named)
         return found
 
-    def as_json(kind: Any) -> dict[str, Any]:
-        return {"application/json": {"schema": schema(kind)}}
-
     paths: dict[str, Any] = {}
     for method, path, handle, gives, takes, query, lists in endpoints:
-        operation: dict[str, Any] = {
-            "summary": handle.__doc__,
-            "operationId": handle.__name__,
-        }
+        responses = {code: _response(text, schema(Problem)) for code, text in _ERRORS.items()}
+        responses["200"] = _response("Done.", schema(gives))
+        operation: dict[str, Any] = {"summary": handle.__doc__, "operationId": handle.__name__, "responses": responses}
         paths.setdefault(path, {})[method.lower()] = operation
-        responses = {code: {"description": text, "content": as_json(Problem)} for code, text in _ERRORS.items()}
-        operation["responses"] = responses | {"200": {"description": "Done.", "content": as_json(gives)}}
         if query:
             schema(query)
             fields = components.pop(query.__name__)["properties"]
             operation["parameters"] = [{"name": name, "in": "query", "schema": each} for name, each in fields.items()]
         if takes:
-            many = Annotated[list[takes], msgspec.Meta(max_length=MOST_ITEMS)]  # type: ignore[valid-type]
-            content = {
-                "application/json": {"schema": {"anyOf": [schema(takes), schema(many)]} if lists else schema(takes)}
-            }
-            operation["requestBody"] = {
-                "required": True,
-                "content": content | {MAIL_TYPE: {"schema": {"type": "string", "format": "binary"}}},
-            }
-            operation["parameters"] = [
-                {
-                    "name": name,
-                    "in": "query",
-                    "schema": {"type": "string"},
-                    "description": "For every item that does not set it.",
-                }
-                for name in takes.__struct_fields__
-                if name not in ("text", "mail")
-            ]
-        if takes and lists:
-            answers = [schema(gives), {"type": "array", "items": {"anyOf": [schema(gives), schema(Problem)]}}]
-            operation["responses"]["200"] = {
-                "description": "Done. A list is answered by a list, in which an item that failed has its error.",
-                "content": {"application/json": {"schema": {"anyOf": answers}}},
-            }
+            body = schema(takes)
+            if lists:
+                body = {"anyOf": [body, {"type": "array", "items": body, "maxItems": MOST_ITEMS}]}
+                answers = {"type": "array", "items": {"anyOf": [schema(gives), schema(Problem)]}}
+                responses["200"] = _response(_LIST_DONE, {"anyOf": [schema(gives), answers]})
+            operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": body}} | _MAIL}
+            names = [name for name in takes.__struct_fields__ if name not in ("text", "mail")]
+            operation["parameters"] = [{"name": name} | _DEFAULT for name in names]
     return {
         "openapi": "3.1.0",
         "info": {"title": "spamd", "version": version("spamd")},

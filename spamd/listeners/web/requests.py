@@ -15,7 +15,7 @@ from starlette.requests import Request
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.listeners.guard import TooLargeError, Turn
+from spamd.listeners.guard import Payload, TooLargeError
 from spamd.message.document import Message, Scalar, well_formed
 from spamd.results import Outcome, Verdict
 
@@ -28,6 +28,7 @@ _ITEM_WEIGHT = 200  # an item is as much work as this many bytes of text
 _PART_WEIGHT = 2**16
 _STREAM_FIELDS = frozenset(("reply", "explain", *Verdict.__struct_fields__))
 _MOST_OTHER_FIELDS = 100
+_CONTENT = "From /v1/messages: refuse if the id now means another body."
 
 
 class Item(Struct):
@@ -56,9 +57,7 @@ class Feedback(Item):
 
     label: str | int | None = None
     action: Annotated[str, Meta(description="learn, the default, or forget.")] | None = None
-    content: Annotated[str, Meta(description="From /v1/messages: refuse if the id now means another body.")] | None = (
-        None
-    )
+    content: Annotated[str, Meta(description=_CONTENT)] | None = None
     undoable: Annotated[bool, Meta(description="Answer with a ticket for undo.")] = False
     undo: Annotated[str, Meta(description="Such a ticket, in place of all other fields.")] | None = None
 
@@ -84,7 +83,7 @@ class Received(NamedTuple):
     is_list: bool
     defaults: dict[str, Any]
     """The query's fields, which hold for every item."""
-    turn: Turn
+    payload: Payload
 
     def item(self, place: int, kind: type[T]) -> T:
         if isinstance(given := self.items[place], dict):
@@ -112,7 +111,7 @@ class Received(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Received]:
-    """The request keeps its turn until the block ends."""
+    """Large requests of its size wait until the block ends."""
     is_mail = request.headers.get("content-type", "").lower().startswith(MAIL_TYPE)
     limit, query_bytes = limits.MESSAGE_BYTES if is_mail else _JSON_BYTES, len(request.scope["query_string"])
     data = await _body(request, limit)
@@ -123,8 +122,8 @@ async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Received]
     def weigh(body: bytes) -> int:
         return len(body) if is_mail else len(body) + body.count(b"{") * (_ITEM_WEIGHT + query_bytes)
 
-    async with request.scope["guard"].turn(data, encoding != "identity", limit, weigh) as turn:
-        yield await turn.run(partial(_parse, turn, is_mail, query))
+    async with request.scope["guard"].unpacked(data, encoding != "identity", limit, weigh) as payload:
+        yield await payload.run(partial(_parse, payload, is_mail, query))
 
 
 def query(request: Request, kind: type[Q]) -> Q:
@@ -152,19 +151,19 @@ def _nearest(name: str, kind: type[Struct]) -> str | None:
     return next(iter(difflib.get_close_matches(name.strip().lower(), kind.__struct_fields__, 1, 0.75)), None)
 
 
-def _parse(turn: Turn, is_mail: bool, query: dict[str, Any]) -> Received:
-    if not is_mail and _has_too_many_containers(turn.body):
+def _parse(payload: Payload, is_mail: bool, query: dict[str, Any]) -> Received:
+    if not is_mail and _has_too_many_containers(payload.body):
         raise InputError(f"The body has more objects and lists than the limit of {_MOST_CONTAINERS:,}. Split it.")
     try:
         query |= {name: json.loads(query[name]) for name in ("features", "undoable") if name in query}
         # The standard parser, because JavaScript writes lone surrogates when it cuts a string.
-        given = {} if is_mail else json.loads(turn.body.decode("utf-8-sig", "replace"))
+        given = {} if is_mail else json.loads(payload.body.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"This is not valid JSON: {error}. Raw mail needs Content-Type: {MAIL_TYPE}.") from None
     if (is_list := isinstance(given, list)) and len(given) > MOST_ITEMS:
         raise InputError(f"The list has {len(given):,} items, and the limit is {MOST_ITEMS:,}. Split it.")
     defaults = {name: value for name, value in query.items() if name not in ("text", "mail")}
-    return Received(list(given) if is_list else [given], turn.body if is_mail else None, is_list, defaults, turn)
+    return Received(list(given) if is_list else [given], payload.body if is_mail else None, is_list, defaults, payload)
 
 
 def _has_too_many_containers(body: bytes) -> bool:

@@ -91,7 +91,7 @@ class Period(Struct):
 def endpoints(batcher: Batcher) -> list[Endpoint]:
     async def messages(request: Request) -> Messages:
         """Retained messages with the verdicts that they got, the newest first. Follow `next` for older ones."""
-        return await batcher.in_review(partial(_messages, query(request, MessagesQuery)))
+        return await batcher.inspect(partial(_messages, query(request, MessagesQuery)))
 
     async def explain(request: Request) -> Explained:
         """Today's verdict on one message, given by its body or its id, with its evidence. Nothing is retained."""
@@ -100,22 +100,22 @@ def endpoints(batcher: Batcher) -> list[Endpoint]:
                 raise InputError("Send one message, not a list.")
             item = sent.item(0, Item)
             message = item.message(sent.mail)
-            body = await sent.turn.run(partial(Body.of, message)) if message.has_body or not message.id else None
-            return await batcher.in_review(partial(_explained, item.model or DEFAULT_MODEL, message, body))
+            body = await sent.payload.run(partial(Body.of, message)) if message.has_body or not message.id else None
+            return await batcher.inspect(partial(_explained, item.model or DEFAULT_MODEL, message, body))
 
     async def history(request: Request) -> list[Period]:
         """What happened to one model in each of 60 periods, up to now."""
         asked = query(request, HistoryQuery)
-        return await batcher.in_review(lambda engine: _history(engine, asked))
+        return await batcher.inspect(lambda engine: _history(engine, asked))
 
     async def top(request: Request) -> Top:
         """The words that speak most for each label."""
         asked = query(request, ModelQuery)
-        return await batcher.in_review(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
+        return await batcher.inspect(lambda engine: strongest(engine.model(asked.model), 12, 50_000))
 
     async def rejected(_: Request) -> list[Reject]:
         """The 50 newest rejects."""
-        return await batcher.in_review(
+        return await batcher.inspect(
             lambda engine: [each for _, each in islice(rejects.newest_first(engine.database), 50)]
         )
 
@@ -136,14 +136,12 @@ def _shown(model: Model, document: Document, characters: int) -> tuple[str, Piec
 def _messages(asked: MessagesQuery, engine: Engine) -> Messages:
     wanted = {name: value.encode() for name, value in ((b"model", asked.model), (b"label", asked.label)) if value}
     found, cursor = recent(engine.database, wanted, asked.search, asked.waiting, asked.cursor, asked.limit)
-    rows = [(Verdict.from_fields(each.verdict, errors="replace"), each) for each in found]
-    return Messages(
-        [
-            Reviewed(*_shown(engine.model(v.model), each.document, _PREVIEW), v, each.content, each.time, each.learnt)
-            for v, each in rows
-        ],
-        cursor,
-    )
+    messages = []
+    for each in found:
+        verdict = Verdict.from_fields(each.verdict, errors="replace")
+        shown = _shown(engine.model(verdict.model), each.document, _PREVIEW)
+        messages.append(Reviewed(*shown, verdict, each.content, each.time, each.learnt))
+    return Messages(messages, cursor)
 
 
 def _explained(model: str, message: Message, body: Body | None, engine: Engine) -> Explained:
@@ -166,7 +164,9 @@ def _history(engine: Engine, asked: HistoryQuery) -> list[Period]:
         for name, count in (Counter(after) - Counter(before)).items():
             if name[1:2] == (asked.model,):
                 sums[name[0]] += count
-                sums["spam"] += count * (name[0] == "verdicts" and name[2] == SPAM)
-                sums["unsure"] += count * (name[0] == "verdicts" and name[3] == "unsure")
+                if name[0] == "verdicts" and name[2] == SPAM:
+                    sums["spam"] += count
+                if name[0] == "verdicts" and name[3] == "unsure":
+                    sums["unsure"] += count
         periods.append(Period(start, min(step, now - start), *(sums[name] for name in Period.__struct_fields__[2:])))
     return periods

@@ -5,15 +5,20 @@ import contextlib
 import logging
 import re
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any, cast
 
+import httptools
 import uvicorn
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from spamd.listeners.batcher import Batcher
-from spamd.listeners.guard import CROWDED, Guard, Guarded
+from spamd.listeners.guard import CROWDED, SHUTDOWN_SECONDS, Guard, Guarded
+from spamd.listeners.serve import Serving
 from spamd.listeners.web.app import create_app
+from spamd.listeners.web.token import http_token
 from spamd.settings import Settings
 
 _HEAD_BYTES = 2**16
@@ -21,29 +26,40 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _UPGRADE = re.compile(rb"\nupgrade:[^\n]*", re.IGNORECASE)
 
 
-class _Connection(HttpToolsProtocol, Guarded):
-    _head: bytes | None = b""
-    """What has come of the next request's head. None while a body is being read."""
+class _Connection(Guarded):
+    """Stands before uvicorn's protocol, with a parser of its own: ASGI does not tell where a refused body ends."""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app = self._run
-        if not self.admit(transport):
+    def __init__(self, guard: Guard, **given: Any) -> None:
+        self.guard, self._parser = guard, httptools.HttpRequestParser(self)
+        with contextlib.suppress(AttributeError):  # as uvicorn does, from httptools 0.6.3 on
+            self._parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        given["app_state"] = {"connection": self}
+        self._uvicorn, self._url, self._unanswered = HttpToolsProtocol(**given), b"", 0
+        self._head: bytes | None = b""
+        """What has come of the next request's head. None while a body is being read."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        has_room = self.admit(transport)
+        self._uvicorn.connection_made(self.transport)
+        if not has_room:
             self._refuse(b"503 Service Unavailable", b"There are too many connections. Try again.")
 
-    async def _run(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.task, scope["guard"] = asyncio.current_task(), self.guard
-        await self.config.loaded_app(scope, receive, send)
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        self._uvicorn.connection_lost(error)
+        del self._parser, self._uvicorn  # they refer to this, and the cycle would keep a body until a collection
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.release()
-        super().connection_lost(exc)
+    def pause_writing(self) -> None:
+        self._uvicorn.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._uvicorn.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        if self._head == b"" and (not self.cycle or self.cycle.response_complete):
+        if self._head == b"" and not self._unanswered:
             self.renew()
         # The rest of a body that was already answered is thrown away, so it holds nothing and earns no time.
-        if not (self._head is None and self.cycle.response_complete) and not self.hold(len(data)):
+        if (self._head is not None or self._unanswered) and not self.hold(len(data)):
             self._refuse(b"503 Service Unavailable", CROWDED.encode())
             return
         if self._head is not None:
@@ -55,26 +71,37 @@ class _Connection(HttpToolsProtocol, Guarded):
                 return
             # httptools skips the body of a request that offers an upgrade, as `curl --http2` and Java do.
             self._head, data = b"", _UPGRADE.sub(b"", data[: end.start()]) + data[end.start() :]
-        super().data_received(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._refuse(b"400 Bad Request", b"This is not a valid HTTP request.")
+        else:
+            self._uvicorn.data_received(data)
+
+    def on_url(self, part: bytes) -> None:
+        self._url += part
 
     def on_headers_complete(self) -> None:
-        if self.parser.should_upgrade():
-            raise ValueError("an upgrade behind another request")
-        self._head = None
-        super().on_headers_complete()
+        # Uvicorn would refuse such a path too, but not in JSON.
+        if self._parser.should_upgrade() or not httptools.parse_url(self._url).path.isascii():
+            raise ValueError("an upgrade behind another request, or a bad path")
+        self._head, self._url = None, b""
+        self._unanswered += 1
 
     def on_message_complete(self) -> None:
         self._head = b""
-        if not self.cycle.response_complete and not self.flow.write_paused:
+        if self._unanswered and not self.transport.get_write_buffer_size():  # else it waits for the client
             self.suspend()
-        super().on_message_complete()
 
-    def on_response_complete(self) -> None:
-        self.renew()
-        super().on_response_complete()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(b"400 Bad Request", b"This is not a valid HTTP request.")
+    @staticmethod
+    async def middleware(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        connection: _Connection = scope["state"]["connection"]
+        connection.task, scope["guard"] = asyncio.current_task(), connection.guard
+        try:
+            await app(scope, receive, send)
+        finally:
+            connection._unanswered -= 1
+            connection.renew()
 
     def _refuse(self, status: bytes, cause: bytes) -> None:
         body = b'{"error":"%s"}' % cause
@@ -84,20 +111,19 @@ class _Connection(HttpToolsProtocol, Guarded):
             self.transport.close()
 
 
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the process has its own handlers
+def prepare(settings: Settings) -> Serving:
+    logging.getLogger("uvicorn.error").disabled = True  # its tracebacks may quote a message
+    return partial(_serving, settings, http_token(settings.http))
 
 
 @contextlib.asynccontextmanager
-async def serving(
-    listener: socket.socket, batcher: Batcher, settings: Settings, token: str, guard: Guard
+async def _serving(
+    settings: Settings, token: str, listener: socket.socket, batcher: Batcher, guard: Guard
 ) -> AsyncIterator[None]:
-    logging.getLogger("uvicorn.error").disabled = True  # its tracebacks may quote a message
     config = uvicorn.Config(
-        create_app(batcher, settings, token),
-        http=type("Connection", (_Connection,), {"guard": guard}),
+        partial(_Connection.middleware, create_app(batcher, settings, token)),
+        interface="asgi3",
+        http=cast("type[asyncio.Protocol]", partial(_Connection, guard)),
         ws="none",
         lifespan="off",
         log_config=None,
@@ -105,9 +131,9 @@ async def serving(
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=int(settings.client_seconds) + 1,
-        timeout_graceful_shutdown=5,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
-    server = _Server(config)
+    server = uvicorn.Server(config)  # it takes SIGTERM and SIGINT too, and passes them on
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield

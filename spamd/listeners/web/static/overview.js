@@ -71,9 +71,10 @@ export function overview(first, signal) {
 
   async function update() {
     const [status, periods] = await Promise.all([get("status"), get("history", { model: model.value, minutes: span.value })]);
-    const examples = Object.entries(status.models[model.value].examples);
-    const problems = status.problems.filter((problem) => !problem.includes(`model ${model.value} has no example`)).map((problem) => el("li", { class: "hostile" }, sentence(problem)));
-    fill(notices, examples.some(([, count]) => !count) && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
+    const { examples: byLabel, untrained } = status.models[model.value];
+    const examples = Object.entries(byLabel);
+    const problems = status.problems.filter((problem) => problem !== untrained).map((problem) => el("li", { class: "hostile" }, sentence(problem)));
+    fill(notices, Boolean(untrained) && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
     const counts = bars(examples.map(([label, count]) => [label, count, number(count), kindOf(label)]));
     fill(figures, charts(periods), panel("Examples", counts), health(status));
     if (rejectsShown !== status.rejects) fill(rejects, rejected(await get("rejects"), (rejectsShown = status.rejects)));
