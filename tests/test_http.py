@@ -1,6 +1,7 @@
 """The HTTP API and the metrics."""
 
 import gzip
+import re
 import socket
 import stat
 import subprocess
@@ -150,6 +151,21 @@ def test_errors_are_json_with_the_cause(daemon):
     with socket.create_connection(("127.0.0.1", daemon.http_port), 60) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nX: " + b"a" * 70_000)
         assert connection.recv(1000).startswith(b"HTTP/1.1 431")
+
+
+def test_requests_are_told_apart_on_the_wire(daemon):
+    last = b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+    for sent, statuses in [
+        (b"POST /v1/classify HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}" + last, [b"401", b"200"]),
+        (b"nonsense\r\n\r\n", [b"400"]),
+        (b"GET /\xff HTTP/1.1\r\n\r\n", [b"400"]),
+        (b"GET http://a HTTP/1.1\r\n\r\n", [b"400"]),
+    ]:
+        with socket.create_connection(("127.0.0.1", daemon.http_port), 60) as connection:
+            connection.sendall(sent)
+            answers = b"".join(iter(lambda: connection.recv(1000), b""))
+        assert re.findall(rb"HTTP/1.1 (\d+)", answers) == statuses
+        assert answers.count(b"application/json") == len(statuses)
 
 
 def test_without_the_token_nothing_changes_and_nothing_is_revealed(server, daemon):

@@ -74,7 +74,7 @@ export function overview(first, signal) {
     const { examples: byLabel, untrained } = status.models[model.value];
     const examples = Object.entries(byLabel);
     const problems = status.problems.filter((problem) => problem !== untrained).map((problem) => el("li", { class: "hostile" }, sentence(problem)));
-    fill(notices, Boolean(untrained) && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
+    fill(notices, untrained && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
     const counts = bars(examples.map(([label, count]) => [label, count, number(count), kindOf(label)]));
     fill(figures, charts(periods), panel("Examples", counts), health(status));
     if (rejectsShown !== status.rejects) fill(rejects, rejected(await get("rejects"), (rejectsShown = status.rejects)));
