@@ -1,4 +1,4 @@
-"""The decorator for the inner loops, which Numba compiles on first use and caches on disk."""
+"""The decorator for the inner loops, which Numba compiles on first use and caches on disk; and their arrays."""
 
 import hashlib
 import pickle
@@ -14,9 +14,13 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
+from numpy.typing import NDArray
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+Codes = NDArray[np.uint32]
+Indices = NDArray[np.int32]
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
@@ -90,3 +94,7 @@ def _ingredients(value: Any, scope: dict[str, Any], names: tuple[str, ...], seen
 
 def _hashed(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def code_points(text: str) -> Codes:
+    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)

@@ -27,16 +27,10 @@ class Judged(NamedTuple):
     """The label that the model has for this id with this body."""
 
 
-class Recent(NamedTuple):
-    found: list[Judged]
-    cursor: str | None
-    """None at the end of the retained verdicts."""
-
-
 def recent(
     database: Database, wanted: Fields, search: str, waiting: bool | None, cursor: str | None, limit: int
-) -> Recent:
-    """The newest verdicts that have the ``wanted`` fields, and whose message contains ``search``.
+) -> tuple[list[Judged], str | None]:
+    """The newest verdicts that have the ``wanted`` fields, and whose message contains ``search``; and a cursor.
 
     A verdict is waiting if it is unsure and its message has no label yet.
     """
@@ -62,8 +56,8 @@ def recent(
                 if shown and waiting in (None, fields[b"unsure"] == b"1" and not shown.learnt):
                     found.append(shown)
             if len(found) >= limit or looked_at >= _MOST_VERDICTS or messages >= _MOST_MESSAGES or size >= _MOST_BYTES:
-                return Recent(found, ",".join(positions))
-    return Recent(found, None)
+                return found, ",".join(positions)
+    return found, None
 
 
 def _judged(database: Database, verdict: Fields, message: Retained, search: str) -> Judged | None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable
 from itertools import islice, starmap
+from weakref import WeakSet
 
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -16,7 +17,6 @@ from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
-from spamd.fork import after_fork
 from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
 from spamd.message.document import Document, Message, read
 from spamd.message.identity import id_bytes
@@ -24,13 +24,12 @@ from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
+_FILTERS = WeakSet["Filter"]()
 
 # A fork waits for a loop that another thread is compiling or loading, which the child could never finish.
-os.register_at_fork(
-    before=global_compiler_lock.acquire,
-    after_in_parent=global_compiler_lock.release,
-    after_in_child=global_compiler_lock.release,
-)
+os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=global_compiler_lock.release)
+os.register_at_fork(after_in_child=global_compiler_lock.release)
+os.register_at_fork(after_in_child=lambda: [each._forked() for each in _FILTERS])  # type: ignore[func-returns-value]
 
 
 class Filter(Interface):
@@ -51,7 +50,7 @@ class Filter(Interface):
         super().__init__(url, model, prefix)
         self._engine, self._lock = Engine(self._database, copy=preload), threading.Lock()
         self._preload = preload
-        after_fork(self, Filter._forked)
+        _FILTERS.add(self)
         if self._settings.models:
             store_settings(self._database, self._settings.models, overwrite=False)
         if preload:

@@ -79,6 +79,3 @@ def completion(context: click.Context, shell: str) -> None:
     """
     if kind := get_completion_class(shell):
         click.echo(kind(context.find_root().command, {}, "spamd", "_SPAMD_COMPLETE").source())
-
-
-COMMANDS = (run, private_redis, keep_redis, hand_token, completion)

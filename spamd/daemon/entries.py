@@ -9,11 +9,10 @@ from typing import TypeVar
 from msgspec import Struct
 
 from spamd.engine.engine import Engine
-from spamd.engine.isolating import isolating
 from spamd.engine.learn.feedback import Feedback
 from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.learn.receipts import Origin
-from spamd.engine.publish import Job, classify_and_publish
+from spamd.engine.publish import Job, classify_and_publish, isolating
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
 from spamd.limits import ID_BYTES
 from spamd.logs import log

@@ -15,12 +15,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from multiprocessing.sharedctypes import RawValue
 
 import structlog
 
 from spamd import logs
 from spamd.daemon.systemd import notify
-from spamd.daemon.vitals import Vitals, shared
+from spamd.daemon.vitals import Vitals
 from spamd.daemon.worker import Worker
 from spamd.engine.warm_up import warm_up
 from spamd.errors import SpamdError, UnavailableError
@@ -43,7 +44,7 @@ class Slot:
 
     name: str
     job: Callable[["Slot"], None]
-    vitals: Vitals = field(default_factory=shared)
+    vitals: Vitals = field(default_factory=lambda: RawValue(Vitals))
     process: BaseProcess | None = None
     deaths: int = 0
     start_at: float = 0.0

@@ -1,7 +1,6 @@
 """What a worker and its supervisor share: memory that outlives the worker."""
 
 import ctypes
-import multiprocessing.sharedctypes
 
 
 class Vitals(ctypes.Structure):
@@ -21,7 +20,3 @@ class Vitals(ctypes.Structure):
     def counter(self) -> ctypes.c_uint64:
         """``beats``, for a client to count its exchanges in."""
         return ctypes.c_uint64.from_buffer(self)
-
-
-def shared() -> Vitals:
-    return multiprocessing.sharedctypes.RawValue(Vitals)

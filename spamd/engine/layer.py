@@ -42,9 +42,6 @@ class Layer:
         counts, stores = self._shared.counts(features), dict.fromkeys(range(len(features.offsets) - 1), self.store)
         return self.estimator.score(features, counts, self.totals, evidence_of(stores, self._shared, features, counts))
 
-    def committed(self, *_: object) -> None:
-        """There is no copy to keep up."""
-
 
 def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
     """What the layers of some messages, which go by their places in rising order, add to the shared evidence."""

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -12,12 +13,14 @@ from msgspec import Struct
 
 from spamd.engine.classify import Asked
 from spamd.engine.engine import Engine
-from spamd.errors import UnavailableError
+from spamd.errors import InputError, UnavailableError
 from spamd.message.document import Document
 from spamd.results import Verdict
 from spamd.store.streams import answers
 from spamd.store.streams.answers import Extra
 from spamd.store.streams.partition import Partition
+
+T = TypeVar("T")
 
 LATENCY_BOUNDS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000)
 """In milliseconds."""
@@ -62,6 +65,18 @@ def classify_and_publish(
     answered = time.monotonic()
     _count(engine, verdicts, source, Counter([1000 * (answered - job.arrived) for job in jobs]))
     return verdicts
+
+
+def isolating(handle: Callable[[list[T]], object], items: list[T], refuse: Callable[[T, InputError], None]) -> None:
+    """Halve a batch that has bad input until the items at fault stand alone. No other failure is an item's fault."""
+    try:
+        handle(items)
+    except InputError as error:
+        if len(items) == 1:
+            refuse(items[0], error)
+        else:
+            isolating(handle, items[: len(items) // 2], refuse)
+            isolating(handle, items[len(items) // 2 :], refuse)
 
 
 def _publish(

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
+from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import FAMILY, Features
 from spamd.store.model.counts import Delta, Logged
 from spamd.store.model.examples import Example
 from spamd.store.model.store import ModelStore
-from spamd.text.codes import Indices
 
 _FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
 _MOST_EXAMPLES = 1001

@@ -1,6 +1,7 @@
 """A model's strongest features."""
 
 import re
+from itertools import chain, islice
 
 import numpy as np
 from msgspec import Struct
@@ -31,11 +32,13 @@ class Top(Struct):
 def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -> Top:
     """For each label, the features that speak most for it. Only those with plain counts are ranked."""
     labels = model.estimator.labels
-    scans = [_scan(model, column, max(1, most_scanned // len(labels))) for column in range(len(labels))]
-    names = sorted(
-        {name for found, _ in scans for name in found if not (model.estimator.weighs and _DERIVED.match(name))}
-    )
-    top = Top({label: [] for label in labels}, len(names), all(complete for _, complete in scans))
+    most, scanned = max(1, most_scanned // len(labels)), list[list[str]]()
+    for column in range(len(labels)):
+        pages = model.stored.scan(model.state.head, [column])
+        scanned.append(list(islice(chain.from_iterable(page.names for page in pages), most + 1)))
+    found = {name for each in scanned for name in each[:most]}
+    names = sorted(name for name in found if not (model.estimator.weighs and _DERIVED.match(name)))
+    top = Top({label: [] for label in labels}, len(names), max(map(len, scanned)) <= most)
     if not names or not all(model.totals.examples):
         return top
     features = from_names([[name] for name in names], model.estimator.salt)
@@ -49,13 +52,3 @@ def strongest(model: Model, count: int = 15, most_scanned: int = MOST_SCANNED) -
             if weights[at] > 0
         ]
     return top
-
-
-def _scan(model: Model, column: int, most: int) -> tuple[list[str], bool]:
-    """Names in one column of counts, and whether they are all."""
-    names: list[str] = []
-    for found in model.stored.scan(model.state.head, [column]):
-        names += found.names
-        if len(names) > most:
-            return names[:most], False
-    return names, True

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamd.compiled import compiled
+from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
 from spamd.estimators.table import Counts
 from spamd.features.keys import FAMILY, PLACE, Features
 from spamd.features.tokenizer import FIRST_DISGUISE, tokenize
 from spamd.message.document import Document
-from spamd.text.codes import Indices
 
 FULL_SURPRISE = 32
 """The weight of an example that the model got wholly wrong. Weights are integers, so that sums are exact."""

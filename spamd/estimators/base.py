@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
+from spamd.compiled import Indices, compiled
 from spamd.estimators.table import Counts
 from spamd.features.columns import column_of
 from spamd.features.keys import Features
 from spamd.message.document import Document
 from spamd.settings import NORMAL, SPAM, ModelSettings
-from spamd.text.codes import Indices
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

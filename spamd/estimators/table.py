@@ -7,9 +7,8 @@ and stands for every absent key. With two labels a feature takes about 34 bytes.
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
+from spamd.compiled import Indices, compiled
 from spamd.features.keys import Keys
-from spamd.text.codes import Indices
 
 Counts = NDArray[np.int32]
 

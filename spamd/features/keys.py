@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
-from spamd.text.codes import Codes, Indices, code_points
+from spamd.compiled import Codes, Indices, code_points, compiled
 
 Keys = NDArray[np.uint64]
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamd.compiled import compiled
+from spamd.compiled import Codes, Indices, compiled
 from spamd.features.columns import column_values
 from spamd.features.keys import Families, Features, distinct
 from spamd.message.document import Document
 from spamd.text import disguise
-from spamd.text.codes import Codes, Indices
 from spamd.text.words import CAPITALS, CHARACTERS, DIGITS, DISGUISES, FIRST_TOKEN, cut
 
 # Pairs are most of all features. Counting them by surprise alone stores only those that taught something.

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 from spamd import logs
 from spamd.engine.body import for_retention, storable
 from spamd.engine.engine import FOLLOW_SECONDS, Engine
-from spamd.engine.isolating import isolating
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.engine.publish import Job, classify_and_publish
+from spamd.engine.publish import Job, classify_and_publish, isolating
 from spamd.errors import InputError, SpamdError, UnavailableError
 from spamd.limits import BATCH_ENTRIES
 from spamd.listeners.copies import Copies, LoadingError

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
+from spamd.compiled import Codes, code_points, compiled
 from spamd.message.tags import (
     BLOCK,
     CLOSING,
@@ -27,7 +27,6 @@ from spamd.message.tags import (
     Tags,
     tags_of,
 )
-from spamd.text.codes import Codes, code_points
 
 _LINK = re.compile(r"""(?i:https?:|mailto:)[^\s"'<>]{1,120}""")
 _HIDING = re.compile(

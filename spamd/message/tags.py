@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
-from spamd.text.codes import Codes
+from spamd.compiled import Codes, compiled
 
 Tags = NDArray[np.int64]
 

@@ -94,8 +94,11 @@ class Database:
         return int(self.redis.call("GET", self.keys.erased) or 0)
 
     def report_worker(self, name: str, valid_seconds: int) -> None:
-        """With 0 seconds, it has left."""
-        self.redis.call(*scripts.REPORT([self.keys.workers], name, valid_seconds))
+        """With 0 seconds, it has left. Those that have gone silent are dropped."""
+        key, now = self.keys.workers, int(self.now())
+        self.redis.pipeline(
+            [scripts.FORCE([key], "ZADD", key, now + valid_seconds, name), ("ZREMRANGEBYSCORE", key, 0, now)]
+        )
 
     def workers(self) -> list[str]:
         alive = self.redis.call("ZRANGE", self.keys.workers, self.now(), "+inf", "BYSCORE")

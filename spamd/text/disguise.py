@@ -5,10 +5,9 @@ The tokenizer calls this only for the few texts in which it sees a sign of one.
 
 import numpy as np
 
-from spamd.compiled import compiled
+from spamd.compiled import Codes, compiled
 from spamd.text import alphabet
 from spamd.text.alphabet import DIGIT, LATIN, LATIN_LIKE, MARK, WORD
-from spamd.text.codes import Codes
 
 KINDS = ("invisible", "styled", "marks", "look-alike", "spaced")
 INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED = (1 << bit for bit in range(len(KINDS)))

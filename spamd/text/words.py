@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamd.compiled import compiled
+from spamd.compiled import Codes, Indices, code_points, compiled
 from spamd.text import alphabet, disguise
 from spamd.text.alphabet import COMPOSITE, DIGIT, FOLDED, INVISIBLE, MARK, SINGLE, STYLED, SYNTAX, UPPER, WORD
-from spamd.text.codes import Codes, Indices, code_points
 from spamd.text.disguise import LETTER, unmask
 from spamd.text.marks import compose
 

@@ -32,7 +32,7 @@ class Learner(NamedTuple):
     steps: Steps
     events: Counter[tuple[str, ...]]
     shared: Model | None
-    """The same model, unless it is a layer. Only a shared model rehearses, and counts disagreements."""
+    """The same model, unless it is a layer. Only a shared model has a copy, rehearses, and counts disagreements."""
 
     def learn(
         self, feedback: Sequence[Feedback], origin: Origin | None, meanwhile: Meanwhile
@@ -108,6 +108,6 @@ class Learner(NamedTuple):
         sent = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt)
         while not sent.has_reply() and meanwhile():
             pass
-        if done := sent.result():
-            model.committed(done[0], weighed.deltas, done[1])
+        if (done := sent.result()) and self.shared:
+            self.shared.committed(done[0], weighed.deltas, done[1])
         return bool(done)

@@ -99,11 +99,11 @@ class StoredCounts:
                 if progress.cursor is not None:
                     cursor = progress.cursor or None
 
-    def packed(self, deltas: Sequence[Delta]) -> tuple[dict[str, int], bytes, bytes]:
+    def packed(self, deltas: Sequence[Delta], *, is_logged: bool) -> tuple[dict[str, int], bytes, bytes]:
         """For ``commit.lua``: the changes to the totals and the counts, and the log's entry."""
         totals = {self.columns[each.column]: sum(each.amounts) for each in deltas}
         changes, logged = [each[:3] for each in deltas], [each.logged for each in deltas]
-        return totals, msgspec.msgpack.encode(changes), msgspec.msgpack.encode(logged)
+        return totals, msgspec.msgpack.encode(changes), msgspec.msgpack.encode(logged) if is_logged else b""
 
     @staticmethod
     def of_layers(asked: Sequence[tuple["StoredCounts", Sequence[str]]]) -> LayerCounts:

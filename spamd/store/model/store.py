@@ -12,9 +12,8 @@ from spamd.message.document import Document
 from spamd.settings import ModelSettings
 from spamd.store import scripts
 from spamd.store.keys import ModelKeys
-from spamd.store.model import examples
 from spamd.store.model.counts import Delta, StoredCounts
-from spamd.store.model.examples import VERSION_BYTES, Example
+from spamd.store.model.examples import VERSION_BYTES, Example, from_record, to_record
 from spamd.store.model.state import FORMAT, State, stamp
 from spamd.store.redis.client import RedisClient, Sent
 from spamd.store.scripts import Argument
@@ -70,7 +69,7 @@ class ModelStore:
     def examples(self, ids: Sequence[bytes]) -> tuple[list[Stored | None], int]:
         """The examples with these ids, and Redis' time in microseconds."""
         records, (seconds, micro) = self.redis.pipeline([("HMGET", self.keys.examples, *ids), ("TIME",)])
-        found = [Stored(examples.from_record(each), each[:VERSION_BYTES]) if each else None for each in records]
+        found = [Stored(from_record(each), each[:VERSION_BYTES]) if each else None for each in records]
         return found, int(seconds) * 10**6 + int(micro)
 
     def ids_at(self, places: Sequence[tuple[str, int]]) -> list[bytes]:
@@ -97,7 +96,7 @@ class ModelStore:
         ):
             yield flat[::2]
             last = int(float(flat[-1]))
-            until, passed = last, passed * (last == until) + flat[1::2].count(flat[-1])
+            until, passed = last, (passed if last == until else 0) + flat[1::2].count(flat[-1])
 
     def ids_beyond(self, label: str, newest: int) -> list[bytes]:
         """The ids of all but the newest examples."""
@@ -122,16 +121,14 @@ class ModelStore:
     ) -> Sent[tuple[str, State] | None]:
         """Its result is the head before and the state after; or None if anything that was read has changed since."""
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
-        totals, amounts, logged = counts.packed(deltas)
+        totals, amounts, logged = counts.packed(deltas, is_logged=self._logged)
         numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
         gained = dict.fromkeys(labels, 0)
         rows: list[Argument] = []
         for each in changes:
             identity, old, new = each.id, each.old, each.new
             rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", b"0")
-            rows += (
-                (examples.to_record(new, version), numbers[new.label], b"%d" % new.time) if new else (b"", b"0", b"0")
-            )
+            rows += (to_record(new, version), numbers[new.label], b"%d" % new.time) if new else (b"", b"0", b"0")
             if old:
                 gained[old.example.label] -= 1
             if new:
@@ -150,9 +147,7 @@ class ModelStore:
         # A backlog may be what filled Redis, and only learning it lets it be trimmed.
         may_overfill = receipt or all(each.is_weighed or not each.new for each in changes)
         script = scripts.COMMIT_FREEING if may_overfill else scripts.COMMIT
-        sent = self.redis.send(
-            [script(keys, msgspec.json.encode(given), amounts, logged if self._logged else b"", *rows)]
-        )
+        sent = self.redis.send([script(keys, msgspec.json.encode(given), amounts, logged, *rows)])
 
         def result() -> tuple[str, State] | None:
             if (answer := sent.result()[0]) == b"locked":
