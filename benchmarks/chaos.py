@@ -29,7 +29,7 @@ SAFEGUARDS = {
         "call('XACK', source, GROUP, entry) == 0",
         "call('XACK', source, GROUP, entry) == 2",
     ),
-    "receipts": ("engine/receipts.py", "entry_order(lesson.entry) <= self._last", "False"),
+    "receipts": ("engine/learn/receipts.py", "entry_order(each.entry) <= self._last", "False"),
 }
 """For each: a file, and the replacement in it that removes the safeguard."""
 

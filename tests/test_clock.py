@@ -84,3 +84,11 @@ def test_the_index_is_trimmed_within_one_millisecond(server, start):
     start("[retention]\nmessages_mb = 0.1")
     wait_for(lambda: server.finished(MESSAGES) and server.client.zcard("spamd:ids") < 1500)
     assert server.ask(FEEDBACK, id="m4999", label="spam")["outcome"] == "learned"
+
+
+def test_a_body_sent_with_a_label_stays_newer_than_a_message_ahead_of_the_clock(server, spam_filter):
+    step_back(server)
+    server.add(MESSAGES, id="x", text="original")
+    spam_filter.learn(Message("edited", id="x"), "normal")
+    assert spam_filter.learn(Message(id="x"), "spam") == "relabelled"
+    assert words(server) & {"original", "edited"} == {"edited"}

@@ -137,3 +137,11 @@ def test_a_textbook_model_takes_no_personal_labels(server):
         with pytest.raises(spamd.InputError, match="adaptive"):
             words.learn(Message("a", recipient="ann"), "spam")
         assert words.classify(Message("a", recipient="ann")) == words.classify("a")
+
+
+def test_a_long_batch_rebuilds_every_layer_that_it_needs(server, taught):
+    for name in "abc":
+        taught.learn(Message("zorp", recipient=name), "spam")
+        server.client.hset(f"spamd:user:{{default:{name}}}:meta", "tokenizer", "0")
+    batch = [Message("zorp " * 200, recipient=name) for name in "abc" for _ in range(70)]
+    assert len({round(verdict.score, 9) for verdict in taught.classify_many(batch)}) == 1

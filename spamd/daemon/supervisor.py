@@ -148,8 +148,8 @@ class Supervisor:
             child.kill()
 
     def _work(self, slot: Slot) -> None:
-        condemned = {entry for entry, deaths in self._deaths_by_entry.items() if deaths >= _TRIES}
-        Worker(self._settings, slot.name, slot.vitals, careful=slot.deaths > 0, condemned=condemned).run()
+        fatal = {entry for entry, deaths in self._deaths_by_entry.items() if deaths >= _TRIES}
+        Worker(self._settings, slot.name, slot.vitals, after_crash=slot.deaths > 0, fatal=fatal).run()
 
 
 def _child(slot: Slot) -> None:

@@ -32,23 +32,23 @@ _BATCHES_IN_HAND = 3
 
 
 class Worker:
-    def __init__(self, settings: Settings, name: str, vitals: Vitals, *, careful: bool, condemned: Collection[bytes]):
-        """A ``careful`` worker replaces one that died, and takes what that one left one entry at a time."""
-        self._settings, self._name, self._vitals, self._condemned = settings, name, vitals, condemned
+    def __init__(self, settings: Settings, name: str, vitals: Vitals, *, after_crash: bool, fatal: Collection[bytes]):
+        """After a crash, it takes what was left one entry at a time. ``fatal`` entries are rejected."""
+        self._settings, self._name, self._vitals, self._fatal = settings, name, vitals, fatal
         self._database = Database(settings, exchanges=vitals.counter)
         self._engine = Engine(self._database)
         self._housekeeper = Housekeeper(self._engine, settings, name)
         self._partitions, self._handlers = list[Partition](), dict[Inbox, Handler]()
-        self._careful, self._careless = careful, set[str]()
+        self._after_crash, self._recovered = after_crash, set[str]()
         self._stopping, self._parent = False, os.getppid()
         self._trouble = Trouble("waiting; entries stay in the streams")
         self._paused_until: dict[Inbox, float] = {}
         self._next_tick = self._next_follow = 0.0
-        self._alarm, self._bell = socket.socketpair()
+        self._signalled, self._signaller = socket.socketpair()
 
     def run(self) -> None:
-        self._bell.setblocking(False)
-        signal.set_wakeup_fd(self._bell.fileno(), warn_on_full_buffer=False)
+        self._signaller.setblocking(False)
+        signal.set_wakeup_fd(self._signaller.fileno(), warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         pause = 0.0
@@ -65,7 +65,9 @@ class Worker:
                     error if isinstance(error, SpamdError) else UnavailableError("This process is out of memory.")
                 )
                 pause = 0.01 if time.monotonic() - began > _SETTLED_SECONDS else min(2 * pause + 0.01, 1.0)
-                select.select([self._alarm], [], [], pause)
+                select.select([self._signalled], [], [], pause)
+        with contextlib.suppress(UnavailableError, ModelError), self._database.redis.unbroken():
+            self._leave()
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
@@ -80,8 +82,6 @@ class Worker:
             self._turn()
             if (noted_at := self._trouble.noted_at) > 0 and time.monotonic() - max(began, noted_at) > _SETTLED_SECONDS:
                 self._trouble.end()
-        with contextlib.suppress(UnavailableError, ModelError):
-            self._leave()
 
     def _prepare(self) -> None:
         """Put in place all that Redis may have lost."""
@@ -123,9 +123,9 @@ class Worker:
         active = [inbox for inbox in self._handlers if inbox not in self._paused_until]
         for inbox in active:
             if inbox.requested_at is None:
-                is_careful = self._careful and inbox.stream not in self._careless
-                inbox.request(1 if is_careful else limits.BATCH_ENTRIES, wait_ms)
-        sources: list[Inbox | socket.socket] = [*active, self._alarm]
+                singly = self._after_crash and inbox.stream not in self._recovered
+                inbox.request(1 if singly else limits.BATCH_ENTRIES, wait_ms)
+        sources: list[Inbox | socket.socket] = [*active, self._signalled]
         wake_at = min([self._next_follow, *self._paused_until.values()])
         ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
         now = time.monotonic()
@@ -150,11 +150,11 @@ class Worker:
             return
         self._count_lost(inbox, batch.lost)
         if batch.repeated <= 0:
-            self._careless.add(inbox.stream)
+            self._recovered.add(inbox.stream)
         if not (entries := batch.entries):
             return
-        for entry in entries if self._condemned else ():
-            if inbox.name_of(entry) in self._condemned:
+        for entry in entries if self._fatal else ():
+            if inbox.name_of(entry) in self._fatal:
                 error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")
                 self._handlers[inbox].reject(entry, error)
                 return

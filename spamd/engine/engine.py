@@ -62,12 +62,12 @@ class Engine:
         model.estimator.check(documents)
         if model.estimator.weighs and (recipients := {each.recipient for each in options.values()} - {b""}):
             layers = {each: self.database.model(name, each) for each in self.database.with_layers(name, [*recipients])}
-        try:
-            return classify(model, documents, options, layers)
-        except OutdatedError as error:
-            for layer in error.layers:
-                migrated(layer, model.estimator.settings)
-            return classify(model, documents, options, layers)
+        while True:
+            try:
+                return classify(model, documents, options, layers)
+            except OutdatedError as error:
+                for layer in error.layers:
+                    migrated(layer, model.estimator.settings)
 
     def learner(self, name: str, recipient: bytes = b"") -> Learner:
         model = self.model(name)
@@ -82,9 +82,14 @@ class Engine:
     ) -> list[Effect | InputError]:
         """What came of each, or in its place why it can never be learnt."""
         try:
-            weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
-        except InputError as error:
+            return self._learn(name, feedback, origin, meanwhile)
+        except InputError as error:  # there is no such model
             return [error] * len(feedback)
+
+    def _learn(
+        self, name: str, feedback: Sequence[Feedback], origin: Origin | None, meanwhile: Meanwhile
+    ) -> list[Effect | InputError]:
+        weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
         feedback = with_bodies(self.database.partitions, name, feedback, origin.partition if origin else None)
         for place, each in enumerate(feedback):
             if weighs or not each.recipient:

@@ -19,13 +19,13 @@ from spamd.store.model.store import ModelStore
 
 
 class BehindError(Exception):
-    """A hurried model would take long to catch up."""
+    """A non-blocking model would take long to catch up."""
 
 
 class Model:
     """Keeps a copy of all counts that follows the change log, or else fetches those that each batch needs."""
 
-    hurried = False
+    non_blocking = False
     """Whether to raise BehindError rather than load, or read more than a page of the log."""
 
     def __init__(self, store: ModelStore, *, copy: bool, on_older: Callable[[str, int], None]) -> None:
@@ -43,7 +43,7 @@ class Model:
             self._seen = ""
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
         state = self._catch_up(position) if position is not None and self._copying else None
-        if state is None and self.hurried:
+        if state is None and self.non_blocking:
             raise BehindError
         while state is None:
             state = self._load()
@@ -90,7 +90,7 @@ class Model:
         Each page is exact when it is read, and the log keeps it so. A count that no page holds was
         zero at some moment of the scan; as no count goes below zero, it is exact from then on.
         """
-        state = self.store.state()
+        state, self._table = self.store.state(), Table(0)
         self._check(state)
         self.estimator = estimators.create(state.settings, state.salt)
         self.stored = self.store.counts(self.estimator.labels)
@@ -114,7 +114,7 @@ class Model:
             self._apply(changes)
             if (position := reached) == state.head:
                 return state
-            if self.hurried:
+            if self.non_blocking:
                 self._position = position
                 raise BehindError
 

@@ -54,11 +54,11 @@ def classify_and_publish(
         _count(engine, counted, "stream", {now - int(ms): number for ms, number in added.items()})
         return verdicts
     try:
-        shares = engine.database.partitions.by_partition([job.id for job in jobs])
+        groups = engine.database.partitions.by_partition([job.id for job in jobs])
     except UnavailableError as error:
-        shares = []
+        groups = []
         recover(error)
-    for partition, places in shares:
+    for partition, places in groups:
         entries, _ = _publish(partition, source, [jobs[n] for n in places], [verdicts[n] for n in places], recover)
         for place, entry in zip(places, entries, strict=False):
             verdicts[place].entry = entry.decode() if entry else None

@@ -46,5 +46,5 @@ class Categorical(_Textbook):
         known = [totals.values.get(column_of(name), 0) for name in features.names(first.astype(np.int32))]
         values = np.array(known, float)[which, None]
         # A column that no example has says nothing.
-        evidence = np.log((counts[:, : len(examples)] + alpha) / (examples + values * alpha)) * (values > 0)
+        evidence = np.where(values, np.log((counts[:, : len(examples)] + alpha) / (examples + values * alpha)), 0)
         return evidence, np.log((examples + alpha) / (examples + alpha).sum())

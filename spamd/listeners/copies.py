@@ -59,14 +59,14 @@ class Copies:
         engine, model = self._ready.pop(name, None) or (Engine(self._database), None)
         engine.events = self._without_copy.events
         if model:
-            model.hurried = False
+            model.non_blocking = False
 
         def loaded(loading: asyncio.Future[Model]) -> None:
             del self._loading[name]
             if error := loading.exception():
                 self._on_error(error)
             else:
-                loading.result().hurried = True
+                loading.result().non_blocking = True
                 self._ready[name] = engine, loading.result()
 
         self._loading[name] = asyncio.wrap_future(self._threads.submit(engine.model, name))

@@ -40,7 +40,7 @@ def with_bodies(
         for index, message in find(partition, model, wanted) if places else ():
             place, (milliseconds, sequence) = places[index], entry_order(message.entry)
             position, body = 1000 * milliseconds + sequence, feedback[place].body
-            matches[place] += not message.fields.get(b"id")
+            matches[place] += 0 if message.fields.get(b"id") else 1
             if position >= found.get(place, (0,))[0] and not (body and message.is_later):
                 with contextlib.suppress(InputError):  # a rejected message has no body to learn
                     if _may_see(feedback[place], message):

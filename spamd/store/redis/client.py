@@ -95,13 +95,13 @@ class RedisClient:
         node = self.node_of(None)
         if not self._topology.is_cluster:
             return self._exchange(node, commands)
-        nodes, shares = [], defaultdict[Node, list[Command]](list)
+        nodes, by_node = [], defaultdict[Node, list[Command]](list)
         for command in commands:
             if command[0] not in _KEYLESS:
                 node = self._topology.node_of(str(command[_KEY_PLACES.get(command[0], 1)]))
             nodes.append(node)
-            shares[node].append(command)
-        sent = {node: self._exchange(node, share) for node, share in shares.items()}
+            by_node[node].append(command)
+        sent = {node: self._exchange(node, own) for node, own in by_node.items()}
 
         def result() -> list[Any]:
             replies = {node: iter(each.result()) for node, each in sent.items()}
