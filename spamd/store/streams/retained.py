@@ -41,6 +41,8 @@ def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bo
     (redis, keys), names = partition, [b"%s:%s" % (model.encode(), each[0]) for each in wanted]
     all_indexed = _index(partition)
     for stream, ids in ((keys.messages, keys.ids), (keys.scored, keys.scored_ids)):
+        if all_indexed and not any(each[2] for each in wanted) and not redis.call("EXISTS", ids):
+            continue  # a training, with nothing retained that it could supersede
         found: list[Any] = []
         while len(found) < len(names):
             ahead, page = redis.call(*scripts.FIND([stream, ids], *names[len(found) :]))
