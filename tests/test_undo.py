@@ -40,8 +40,8 @@ def test_forget_since_puts_an_example_back_as_it_was(server, taught, cli, change
 def test_each_row_beside_a_bad_one_has_its_true_outcome_and_can_be_undone(server, taught, listening):
     daemon, before = listening(), server.counts()
     rows = [{"id": f"r{n}", "text": f"word{n}", "label": "spam", "undoable": True} for n in range(40)]
-    *good, bad = daemon.http.post("/v1/feedback", json=[*rows, {"text": "a", "label": "sapm"}]).json()
-    assert ([each["outcome"] for each in good], "sapm" in bad["error"]) == (["learned"] * 40, True)
+    *good, bad = daemon.http.post("/v1/feedback", json=[*rows, {"id": "unknown", "label": "spam"}]).json()
+    assert ([each["outcome"] for each in good], "No retained message" in bad["error"]) == (["learned"] * 40, True)
     daemon.http.post("/v1/feedback", json=[{"undo": each["undo"]} for each in good])
     assert server.counts()["counts:spam"] == before["counts:spam"]
 

@@ -140,7 +140,7 @@ def test_feedback_for_a_locked_model_waits_alone_and_in_order(server, start):
 def test_an_export_is_whole_and_learning_goes_on_while_its_reader_pauses(server, taught, cli):
     taught.learn_many((Message(f"word{n} " * 50, id=str(n)), ("spam", "normal")[n % 2]) for n in range(600))
     with subprocess.Popen([*SPAMD, "export", "-", "--redis", server.url], stdout=subprocess.PIPE) as export:
-        first = export.stdout.readline()
+        first = export.stdout.readline() + export.stdout.readline()
         assert not server.client.hexists("spamd:model:{default}:meta", "locked_until")
         cli("import", "-", "--yes", input=first + export.stdout.read())
 
