@@ -37,13 +37,13 @@ def test_forget_since_puts_an_example_back_as_it_was(server, taught, cli, change
     assert (server.counts(), examples(cli)) == before
 
 
-def test_each_row_beside_a_bad_one_has_its_true_outcome_and_can_be_undone(server, taught, listening):
-    daemon, before = listening(), server.counts()
-    rows = [{"id": f"r{n}", "text": f"word{n}", "label": "spam", "undoable": True} for n in range(40)]
-    *good, bad = daemon.http.post("/v1/feedback", json=[*rows, {"id": "unknown", "label": "spam"}]).json()
-    assert ([each["outcome"] for each in good], "No retained message" in bad["error"]) == (["learned"] * 40, True)
+def test_each_row_beside_a_bad_one_has_its_true_outcome_and_can_be_undone(server, listening):
+    daemon = listening('[models.default]\nestimator = "categorical"')
+    rows = [{"id": f"r{n}", "features": {"a": n}, "label": "spam", "undoable": True} for n in range(40)]
+    *good, bad = daemon.http.post("/v1/feedback", json=[*rows, {"text": "a", "label": "spam"}]).json()
+    assert ([each["outcome"] for each in good], "Send features" in bad["error"]) == (["learned"] * 40, True)
     daemon.http.post("/v1/feedback", json=[{"undo": each["undo"]} for each in good])
-    assert server.counts()["counts:spam"] == before["counts:spam"]
+    assert server.counts() == {}
 
 
 def test_an_undo_is_refused_after_a_later_label(server, taught, listening):
