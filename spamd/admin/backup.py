@@ -11,24 +11,26 @@ from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from spamd import limits
 from spamd.admin.layers import Stores
 from spamd.engine.rebuild import replace_model
 from spamd.errors import InputError
-from spamd.estimators.adaptive import FULL_SURPRISE
 from spamd.message.document import Document, checked_values
 from spamd.message.identity import id_bytes
 from spamd.settings import ModelSettings, is_model_name
 from spamd.store.database import Database
 from spamd.store.model.examples import Earlier, Example, pack, unpack
 from spamd.store.model.lock import ModelLock
+from spamd.weight import UNIT, Weight
 
 FORMAT = 2
 _LONGEST_LINE = 2**21
-_PAGE = 500
+_PAGE, _IDS_PER_LINE = 500, 200
 
 Time = Annotated[int, Meta(ge=0, lt=2**53)]
+Amount = Annotated[int, Meta(ge=0, le=4 * UNIT)]
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
 
 
@@ -42,7 +44,7 @@ class _Model(Struct, forbid_unknown_fields=True, omit_defaults=True):
 class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     label: str
     time: Time
-    weight: Annotated[int, Meta(ge=0, le=FULL_SURPRISE)] | None = None
+    weight: Amount | None = None
     content: str = ""
     current_at: Annotated[int, Meta(ge=-1, lt=2**53)] = 0
     owner: str = ""
@@ -52,6 +54,10 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     subject: Text = ""
     envelope: Text = ""
     features: dict[str, str] | None = None
+    doubt: Amount = 0
+    repeat: bool = False
+    vote: Annotated[int, Meta(ge=0, lt=2**30)] = 0
+    rehearsals: tuple[tuple[Time, Amount, Amount], ...] = ()
 
 
 def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
@@ -100,11 +106,16 @@ def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None
 
 def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
     def record(each: Example | Earlier) -> dict[str, Any]:
-        document = msgspec.structs.astuple(unpack(each.packed)) if each.packed else ()
-        fields = each.label, each.time, each.weight, each.content, each.current_at, quote(each.owner, "@+")
-        return dict(msgspec.to_builtins(_Example(*fields, [], *document)))
+        document: tuple[Any, ...] = astuple(unpack(each.packed) if each.packed else Document())
+        surprise, *rest = astuple(each.weight) if each.weight else (None,)
+        fields = each.label, each.time, surprise, each.content, each.current_at, quote(each.owner, "@+")
+        return dict(msgspec.to_builtins(_Example(*fields, [], *document, *rest)))
 
     yield from ({"replaced": record(each)} for each in example.earlier)
+    for at in range(0, len(example.rehearsed), _IDS_PER_LINE):
+        yield {
+            "rehearsed": [each.decode(errors="surrogateescape") for each in example.rehearsed[at : at + _IDS_PER_LINE]]
+        }
     yield {"id": identity.decode(errors="surrogateescape"), **record(example)}
 
 
@@ -113,7 +124,7 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
     digest, model, number = hashlib.sha256(), None, 0
     names: set[tuple[str, str]] = set()
     ids: set[bytes] = set()
-    replaced: list[Earlier] = []
+    replaced, rehearsed = list[Earlier](), list[bytes]()
     try:
         for number, line in enumerate(iter(lambda: source.readline(_LONGEST_LINE), b""), 1):
             record = json.loads(line)
@@ -133,9 +144,11 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
                 yield model, None
             elif "replaced" in record:
                 replaced.append(_version(msgspec.convert(record["replaced"], _Example)))
+            elif "rehearsed" in record:
+                rehearsed += map(id_bytes, msgspec.convert(record["rehearsed"], list[str]))
             else:
-                yield model, _example(record, replaced, model.settings, ids)
-                replaced.clear()
+                yield model, _example(record, replaced, rehearsed, model.settings, ids)
+                replaced, rehearsed = [], []
             digest.update(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n") + b"\n")
         raise ValueError("it ends before its checksum")
     except (ValueError, RecursionError, OSError, EOFError, zlib.error) as error:
@@ -150,7 +163,7 @@ def _check_format(version: object) -> None:
 
 
 def _example(
-    record: dict[str, Any], replaced: list[Earlier], settings: ModelSettings, ids: set[bytes]
+    record: dict[str, Any], replaced: list[Earlier], rehearsed: list[bytes], settings: ModelSettings, ids: set[bytes]
 ) -> tuple[bytes, Example]:
     name = record.pop("id", None)
     if not isinstance(name, str) or (identity := id_bytes(name)) in ids:
@@ -160,7 +173,8 @@ def _example(
     if found.label not in settings.labels or found.weight is None or not found.content:
         raise ValueError("the label is not one of the model's, or weight or content is missing")
     own, earlier = _version(found), [*starmap(Earlier, found.earlier), *replaced]
-    example = Example(own.label, found.weight, own.time, own.content, own.packed, own.current_at, earlier, own.owner)
+    head = own.label, own.weight or Weight(), own.time
+    example = Example(*head, own.content, own.packed, own.current_at, earlier, own.owner, rehearsed)
     msgspec.msgpack.encode(example)  # fails on what could not be stored
     return identity, example
 
@@ -168,4 +182,6 @@ def _example(
 def _version(found: _Example) -> Earlier:
     document = Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None)
     packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
-    return Earlier(found.label, found.time, found.weight, found.content, packed, found.current_at, owner)
+    rest = found.doubt, found.repeat, found.vote, found.rehearsals
+    weight = None if found.weight is None else Weight(found.weight, *rest)
+    return Earlier(found.label, found.time, weight, found.content, packed, found.current_at, owner)

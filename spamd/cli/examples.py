@@ -12,6 +12,7 @@ from spamd.cli.common import Call, printable, with_call
 
 if TYPE_CHECKING:
     from spamd.admin.examples import Selection
+    from spamd.store.model.examples import Example
 
 
 @click.command()
@@ -26,14 +27,37 @@ def examples(call: Call, model: str, recipient: str | None, limit: int, **wanted
 
     store = call.database.model(call.models(model)[0], os.fsencode(recipient or ""))
     for identity, example in islice(newest_first(store, _selection(call, model, **wanted)), limit or None):
-        name, time = identity.decode(errors="surrogateescape"), _local_time(example.time)
-        document = example.document
-        content = {"text": document.text, "subject": document.subject, "features": document.features}
-        summary = f"{document.subject} {document.text}".strip() or str(document.features or "")
-        call.show(
-            {"id": name, "label": example.label, "time": time} | {k: v for k, v in content.items() if v},
-            [f"{time}  {example.label:<7} {printable(name):<25} {printable(summary, 70)}"],
-        )
+        _show(call, identity, example)
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(0), default=0, help="How many to list.  [default: all]")
+@with_call(options.model, options.json)
+def doubts(call: Call, model: str, limit: int) -> None:
+    """List the labels that the rest of the model contradicts, the likeliest mistakes first.
+
+    With --json, one object a line. Mend one with `spamd learn LABEL --id ID`.
+    """
+    from spamd.admin import doubts
+    from spamd.engine.engine import Engine
+
+    found = doubts.doubts(own := Engine(call.database).model(call.models(model)[0]))
+    for each in found[: limit or None]:
+        if stored := own.store.examples([each.id])[0][0]:
+            remark = f"looks {each.likelier:<7} {each.support:+6.1f}  "
+            _show(call, each.id, stored.example, remark, likelier=each.likelier, support=each.support)
+    if not found:
+        click.echo(f"The model {model} contradicts none of its labels.", err=True)
+
+
+def _show(call: Call, identity: bytes, example: "Example", remark: str = "", **more: object) -> None:
+    name, time, document = identity.decode(errors="surrogateescape"), _local_time(example.time), example.document
+    content = {"text": document.text, "subject": document.subject, "features": document.features}
+    summary = f"{document.subject} {document.text}".strip() or str(document.features or "")
+    call.show(
+        {"id": name, "label": example.label, "time": time, **more} | {k: v for k, v in content.items() if v},
+        [f"{time}  {example.label:<7} {remark}{printable(name):<25} {printable(summary, 70)}"],
+    )
 
 
 def forget_since(

@@ -45,7 +45,7 @@ def weighed_pieces(model: Model, document: Document, characters: int) -> tuple[P
     """
     estimator = model.estimator
     features = estimator.features([document])
-    scores = model.score_without(features)
+    scores = estimator.score(features, model.counts(features), model.totals)
     weights = dict(zip(features.keys.tolist(), feature_weights(estimator, features, scores, 0).tolist(), strict=True))
 
     def weigh(field: str, texts: Sequence[str]) -> list[float]:

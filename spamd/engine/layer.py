@@ -8,16 +8,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from spamd.compiled import Indices
 from spamd.engine.migrations import migrated
 from spamd.engine.model import Model
 from spamd.engine.shares import Share
 from spamd.errors import UnavailableError
-from spamd.estimators.adaptive import personal_evidence
-from spamd.estimators.base import Floats, Scores
+from spamd.estimators.base import Flags, Floats, Scores
+from spamd.estimators.personal import personal_evidence, personal_weights
 from spamd.estimators.table import Counts
-from spamd.features.keys import FAMILY, Features
+from spamd.features.keys import BOTH, FAMILY, Features
 from spamd.store.model.counts import StoredCounts
 from spamd.store.model.store import ModelStore
+from spamd.weight import Weight
 
 
 class OutdatedError(UnavailableError):
@@ -37,10 +39,13 @@ class Layer:
         self.estimator, self.totals = self._shared.estimator, self._shared.totals
         self.state = migrated(self.store, self.estimator.settings)
 
-    def score_without(self, features: Features, _: Sequence[Share]) -> Scores:
+    def weigh(self, features: Features, _: Sequence[Share], labels: Indices, __: Flags) -> tuple[list[Weight], Scores]:
         """A layer's examples are not in the shared counts."""
         counts, stores = self._shared.counts(features), dict.fromkeys(range(len(features.offsets) - 1), self.store)
-        return self.estimator.score(features, counts, self.totals, evidence_of(stores, self._shared, features, counts))
+        scores = self.estimator.score(
+            features, counts, self.totals, evidence_of(stores, self._shared, features, counts)
+        )
+        return personal_weights(scores, labels), scores
 
 
 def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
@@ -48,7 +53,8 @@ def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Featu
     labels, sizes, places = shared.estimator.labels, np.diff(features.offsets), list(stores)
     layer_of = np.full(len(sizes), -1)
     layer_of[places] = np.arange(len(places))
-    owners, has_plain = np.repeat(np.arange(len(sizes)), sizes), features.families.plain[features.spans[:, FAMILY]]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    has_plain = features.families.counting[features.spans[:, FAMILY]] == BOTH
     words = np.flatnonzero((layer_of[owners] >= 0) & has_plain).astype(np.int32)
     names, bounds = features.names(words), np.searchsorted(words, features.offsets).tolist()
     found = StoredCounts.of_layers(

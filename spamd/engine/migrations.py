@@ -1,7 +1,8 @@
 """What earlier versions stored, and how it opens.
 
 - Counts of an older tokenizer are rebuilt from the examples: a model's by a worker, a layer's when it is needed.
-- Format 1 is read as it is. Its examples take defaults for the newer fields, and the first commit drops its log.
+- Format 1 is read as it is. Its examples keep their surprise and take defaults for the rest,
+  and the first commit drops its log.
 """
 
 from spamd.engine.learn.feedback import OTHER_MESSAGE, UNKNOWN_ID

@@ -6,16 +6,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from spamd import estimators
+from spamd.compiled import Indices
 from spamd.engine.migrations import check_tokenizer
 from spamd.engine.shares import Share, add_shares
 from spamd.errors import InputError
-from spamd.estimators.base import Scores, Totals
+from spamd.estimators.base import Flags, Scores, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, Keys, keys_of
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.model.counts import Delta, Logged
 from spamd.store.model.state import State
 from spamd.store.model.store import ModelStore
+from spamd.weight import Weight
 
 
 class BehindError(Exception):
@@ -62,7 +64,9 @@ class Model:
         self.state, self._position = state, state.head
         examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
         self._seen = state.head if any(examples) else ""
-        self.totals = Totals(examples, state.totals(self.stored.columns), self._values)
+        repeats = state.totals([f"repeats:{label}" for label in self.estimator.labels])
+        counted, (doubt,) = [all_ - some for all_, some in zip(examples, repeats, strict=True)], state.totals(["doubt"])
+        self.totals = Totals(examples, state.totals(self.stored.columns), counted, doubt, self._values)
 
     def counts(self, features: Features) -> Counts:
         """A row for each feature."""
@@ -72,11 +76,19 @@ class Model:
         fetched: Counts = np.array(self.stored.fetch(features.names(first.astype(np.int32))), np.int32).T[rows]
         return np.ascontiguousarray(fetched)
 
-    def score_without(self, features: Features, own: Sequence[Share] = ()) -> Scores:
-        """An example is weighed against the model without itself."""
+    def counts_without(self, features: Features, own: Sequence[Share]) -> Counts:
+        """For each message, as they would be without its own example."""
         counts = self.counts(features)
         add_shares(counts, np.arange(len(counts), dtype=np.int32), features, own)
-        return self.estimator.score(features, counts.clip(0), self.totals)
+        return counts.clip(0)
+
+    def weigh(
+        self, features: Features, own: Sequence[Share], labels: Indices, new: Flags
+    ) -> tuple[list[Weight], Scores]:
+        scores = self.estimator.score(
+            features, counts := self.counts_without(features, own), self.totals, by_words=True
+        )
+        return self.estimator.weigh(features, counts, scores, self.totals, labels, new), scores
 
     def _check(self, state: State) -> None:
         name = self.store.name

@@ -15,6 +15,7 @@ from spamd.features.version import VERSION
 from spamd.settings import ModelSettings
 from spamd.store.model.examples import Example
 from spamd.store.model.lock import ModelLock
+from spamd.store.model.state import example_totals
 from spamd.store.model.store import Change, ModelStore
 
 Examples = Sequence[tuple[bytes, Example]]
@@ -54,12 +55,15 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
             features, shares = _read(store, estimator, page)
             rows = table.insert(features.keys)
             add_shares(table.counts, rows, features, shares)
-            examples.update(example.label for _, example in page)
+            examples.update(example_totals([example for _, example in page]))
         faults = [
-            f"The number of {label} examples is not {examples[label]:,} everywhere."
+            f"The number of {label} examples is not {examples[f'examples:{label}']:,} everywhere."
             for label in settings.labels
-            if not examples[label] == state.examples.get(label, 0) == store.count_since(label)
+            if not examples[f"examples:{label}"] == state.examples.get(label, 0) == store.count_since(label)
         ]
+        fields = ["doubt", *(f"repeats:{label}" for label in settings.labels)]
+        if state.totals(fields) != [examples[each] for each in fields]:
+            faults.append("The totals of doubt and repeats differ from the sum of the examples.")
         stored = store.counts(settings.labels)
         for number, (column, size) in enumerate(zip(stored.columns, stored.sizes(), strict=True)):
             expected, matching = table.counts[:, number], [np.zeros(0, np.uint64)]

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts, Table
-from spamd.features.keys import FAMILY, Features
+from spamd.features.keys import BAND, BOTH, COPY, FAMILY, SURPRISE_ONLY, Features
 from spamd.store.model.counts import Delta, Logged
 from spamd.store.model.examples import Example
 from spamd.store.model.store import ModelStore
@@ -16,8 +15,10 @@ from spamd.store.model.store import ModelStore
 _FIELDS_PER_COMMIT = 15_000  # about 15 ms of Redis' time
 _MOST_EXAMPLES = 1001
 
-Share = tuple[int, int, int, int]
-"""A message's place in the features, a label's number, and what it adds to the plain count and the surprise."""
+Share = tuple[int, int, int, int, int, int]
+"""A message's place in the features and a label's number. Then what it adds to the plain count and the surprise of
+its words, and to those of its fingerprint.
+"""
 
 
 class Steps:
@@ -34,8 +35,10 @@ class Steps:
 
 def share_of(place: int, example: Example, estimator: Estimator, store: ModelStore, sign: int = 1) -> Share:
     """A personal layer keeps one count, of weights."""
-    plain, surprise = (example.weight, 0) if store.recipient else (1, example.weight)
-    return place, estimator.labels.index(example.label), sign * plain, sign * surprise
+    label, weight = estimator.labels.index(example.label), example.weight
+    if store.recipient:
+        return place, label, sign * weight.surprise, 0, 0, 0
+    return place, label, 0 if weight.is_repeat else sign, sign * weight.surprise, sign, sign * weight.vote
 
 
 def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share]) -> list[Delta]:
@@ -56,18 +59,18 @@ def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share])
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:
     """``rows`` gives each feature's row in ``counts``."""
-    table = np.array(shares, np.int32).reshape(-1, 4)
-    _add(counts, rows, features.offsets, features.spans, features.families.plain, table)
+    table = np.array(shares, np.int32).reshape(-1, 6)
+    _add(counts, rows, features.offsets, features.spans, features.families.counting, table)
 
 
 @compiled
-def _add(
-    counts: Counts, rows: Indices, offsets: Indices, spans: Indices, has_plain: NDArray[np.bool_], shares: Indices
-) -> None:
-    labels = counts.shape[1] // 2
+def _add(counts: Counts, rows: Indices, offsets: Indices, spans: Indices, counting: Indices, shares: Indices) -> None:
+    labels, amounts = counts.shape[1] // 2, np.zeros((4, 2), np.int32)
     for share in range(len(shares)):
-        message, label = shares[share, 0], shares[share, 1]
+        message, label, plain, surprise, member, vote = shares[share]
+        # Looked up, since no processor can foresee how the next feature is counted.
+        amounts[BOTH, 0], amounts[BOTH, 1], amounts[SURPRISE_ONLY, 1] = plain, surprise, surprise
+        amounts[BAND, 0], amounts[BAND, 1], amounts[COPY, 1] = member, vote, vote
         for feature in range(offsets[message], offsets[message + 1]):
-            # A product, since no processor can foresee which features have a plain count.
-            counts[rows[feature], label] += shares[share, 2] * has_plain[spans[feature, FAMILY]]
-            counts[rows[feature], labels + label] += shares[share, 3]
+            counts[rows[feature], label] += amounts[counting[spans[feature, FAMILY]], 0]
+            counts[rows[feature], labels + label] += amounts[counting[spans[feature, FAMILY]], 1]

@@ -14,11 +14,12 @@ from spamd.features.columns import column_of
 from spamd.features.keys import Features
 from spamd.message.document import Document
 from spamd.settings import NORMAL, SPAM, ModelSettings
+from spamd.weight import Weight
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-_TIE = 1e-9
+_TIE, _LEAST = 1e-9, 1e-100
 
 
 class Totals(NamedTuple):
@@ -26,6 +27,10 @@ class Totals(NamedTuple):
     """For each label."""
     columns: list[int]
     """For each column of counts: every label's plain counts, then every label's surprise."""
+    counted: list[int]
+    """For each label, its examples without the repeats."""
+    doubt: int
+    """Of all examples."""
     values: Mapping[str, int]
     """For each column of a table, its distinct values. Only kept for estimators that ask."""
 
@@ -69,11 +74,24 @@ class Estimator(ABC):
     def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
         """Which decisions rest on too little to act on."""
 
-    def score(self, features: Features, counts: Counts, totals: Totals, personal: Floats | None = None) -> Scores:
-        """``personal`` is more evidence, from recipients' own labels."""
+    def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:  # noqa: B027
+        """Add the evidence by which a correction decides for its message."""
+
+    def score(
+        self,
+        features: Features,
+        counts: Counts,
+        totals: Totals,
+        personal: Floats | None = None,
+        *,
+        by_words: bool = False,
+    ) -> Scores:
+        """``personal`` is more evidence, from recipients' own labels. ``by_words`` leaves corrections out."""
         ready = all(totals.examples)
         if ready:
             evidence, prior = self.likelihood(features, counts, totals)
+            if not by_words:
+                self.correct(features, counts, evidence, prior)
             if personal is not None:
                 evidence += personal
         else:
@@ -86,9 +104,19 @@ class Estimator(ABC):
             scores.scores[:], scores.probabilities[:] = 0, 0.5
         return scores
 
-    def weigh(self, scores: Scores, totals: Totals, labels: Indices) -> list[int]:
-        """The weight with which each message is learnt under its label."""
-        return [0] * len(labels)
+    def weigh(
+        self, features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags
+    ) -> list[Weight]:
+        """For each of the first messages, under its label. Those that are not ``new`` are in the counts already."""
+        return [Weight()] * len(labels)
+
+
+def support(scores: Scores, labels: Indices) -> Floats:
+    """For each of the first messages, the log odds of its label."""
+    others, places = scores.posteriors[: len(labels)].copy(), np.arange(len(labels))
+    own, others[places, labels] = others[places, labels], 0
+    odds: Floats = np.log((own + _LEAST) / (others.sum(axis=1) + _LEAST))
+    return odds
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from itertools import starmap
 
 _LONGEST = 100
 _ESCAPES = str.maketrans({"%": "%25", "=": "%3D", "\n": "%0A"})
@@ -9,7 +10,11 @@ _ESCAPES = str.maketrans({"%": "%25", "=": "%3D", "\n": "%0A"})
 
 def column_values(features: Mapping[str, str]) -> list[str]:
     """``column=value`` for each column, in an order that does not depend on the sender's."""
-    return sorted(f"{bounded(k.translate(_ESCAPES))}={bounded(v.translate(_ESCAPES))}" for k, v in features.items())
+    return sorted(starmap(value_name, features.items()))
+
+
+def value_name(column: str, value: str) -> str:
+    return f"{bounded(column.translate(_ESCAPES))}={bounded(value.translate(_ESCAPES))}"
 
 
 def column_of(name: str) -> str:

@@ -25,12 +25,16 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
 
-class Families:
-    """The kinds of feature that an estimator reads: each one's prefix, and whether it has plain counts."""
+BOTH, SURPRISE_ONLY, BAND, COPY = range(4)
+"""How a family is counted: plainly and by surprise, by surprise alone, or as one of a fingerprint's hashes."""
 
-    def __init__(self, kinds: Sequence[tuple[str, bool]]) -> None:
+
+class Families:
+    """The kinds of feature that an estimator reads: each one's prefix, and how it is counted."""
+
+    def __init__(self, kinds: Sequence[tuple[str, int]]) -> None:
         self.prefixes = prefixes = tuple(prefix for prefix, _ in kinds)
-        self.plain = np.array([plain for _, plain in kinds])
+        self.counting = np.array([counting for _, counting in kinds], np.int32)
         self.codes = code_points("".join(prefixes))
         self.bounds = np.cumsum([0, *map(len, prefixes)], dtype=np.int32)
 
@@ -84,7 +88,7 @@ def from_names(names: Sequence[Sequence[str]], salt: str) -> Features:
 
 @cache
 def _whole_names() -> Families:
-    return Families([("", True)])
+    return Families([("", BOTH)])
 
 
 def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families, salt: str) -> Features:

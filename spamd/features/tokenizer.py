@@ -7,26 +7,36 @@ import numpy as np
 
 from spamd.compiled import Codes, Indices, compiled
 from spamd.features.columns import column_values
-from spamd.features.keys import Families, Features, distinct
+from spamd.features.fingerprint import HASHES, fingerprints
+from spamd.features.keys import BAND, BOTH, COPY, SURPRISE_ONLY, Families, Features, distinct
+from spamd.features.magnitudes import magnitudes
 from spamd.message.document import Document
 from spamd.text import disguise
 from spamd.text.words import CAPITALS, CHARACTERS, DIGITS, DISGUISES, FIRST_TOKEN, cut
 
-# Pairs are most of all features. Counting them by surprise alone stores only those that taught something.
+# Pairs and parts are most of all features. Counting them by surprise alone stores only those that taught something.
 FAMILIES = Families(
     [
-        *[(prefix, plain) for prefix in ("", "subject:", "mail:") for plain in (True, False)],
-        *[(prefix, True) for prefix in ("", "prefix:", "shape:", "first:", "last:")],
-        *[(f"{measure}:", True) for measure in ("length", "tokens", "capitals", "digits", "longest")],
-        *[(f"disguise:{kind}", True) for kind in disguise.KINDS],
+        *[(prefix, counting) for prefix in ("", "subject:", "mail:") for counting in (BOTH, SURPRISE_ONLY)],
+        ("part:", SURPRISE_ONLY),
+        *[(prefix, BOTH) for prefix in ("", "prefix:", "shape:", "first:", "last:")],
+        *[(f"{measure}:", BOTH) for measure in ("length", "tokens", "capitals", "digits", "longest")],
+        *[(f"disguise:{kind}", BOTH) for kind in disguise.KINDS],
+        ("corrected:", COPY),
+        ("near:", BAND),
     ]
 )
 _BODY, _SUBJECT, _ENVELOPE, _VALUES = range(4)
-_VALUE, _PREFIX, _SHAPE, _FIRST, _LAST, _MEASURE = range(6, 12)
+_PART, _VALUE, _PREFIX, _SHAPE, _FIRST, _LAST, _MEASURE = range(6, 13)
 _MEASURES, _DISGUISES = 5, len(disguise.KINDS)
+SUBJECT_FAMILY = 2 * _SUBJECT
 WORD_FAMILIES = 2 * _ENVELOPE
 """The families before this one are the words and pairs of the body and the subject."""
 FIRST_DISGUISE = _MEASURE + _MEASURES
+_COPY = FIRST_DISGUISE + _DISGUISES
+"""Each message's features end with its fingerprint."""
+_WORDS_IN_PARTS, _MOST_PARTS = 60, 8
+_HASH_LENGTH = 11
 _HEAD, _TAIL = 300, 200
 _PREFIX_LENGTH = 4
 _ZERO, _LETTER = ord("0"), ord("a")
@@ -37,18 +47,22 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
     if [each for each in documents if each.subject or each.envelope or each.features]:
         texts += [document.subject for document in documents]
         texts += [document.envelope for document in documents]
-        texts += ["\n".join(column_values(each.features)) if each.features else "" for each in documents]
+        texts += [
+            "\n".join(column_values(own) + magnitudes(own)) if (own := each.features) else "" for each in documents
+        ]
     count = len(documents)
     return distinct(*_spans(*cut(texts, _ENVELOPE * count, _VALUES * count), count), FAMILIES, salt)
 
 
 @compiled
 def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> tuple[Codes, Indices, Indices]:
-    """Every feature of every message, repeats included. Shapes and measures are spelled after the tokens."""
-    codes = np.empty(2 * len(tokens) + 2 * _MEASURES * messages + 1, np.uint32)
+    """Every feature of every message, repeats included. Shapes, measures and hashes are spelled after the tokens."""
+    codes = np.empty(2 * len(tokens) + (2 * _MEASURES + HASHES * _HASH_LENGTH) * messages + 1, np.uint32)
     for at in range(len(tokens)):
         codes[at] = tokens[at]
-    spans = np.empty((4 * len(starts) + (2 + _MEASURES + _DISGUISES) * messages, 4), np.int32)
+    parts = min(len(tokens), _WORDS_IN_PARTS * _MOST_PARTS * messages)
+    spans = np.empty((4 * len(starts) + parts + (2 + _MEASURES + _DISGUISES + HASHES) * messages, 4), np.int32)
+    hashes = fingerprints(tokens, starts, tallies, messages)
     offsets = np.zeros(messages + 1, np.int32)
     size, count = len(tokens), 0
 
@@ -75,13 +89,16 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
                 longest = max(longest, end - start)
                 if end - start >= _PREFIX_LENGTH:
                     count = add(count, start, start + _PREFIX_LENGTH, _PREFIX, where)
+                if place < _WORDS_IN_PARTS:
+                    for at in range(start + 1, min(end - _PREFIX_LENGTH, start + _MOST_PARTS) + 1):
+                        count = add(count, at, at + _PREFIX_LENGTH, _PART, where)
                 if tallies[text, DIGITS]:
                     numeric, shape = False, size
                     for at in range(start, end):
-                        digit = _ZERO <= tokens[at] < _ZERO + 10
-                        numeric |= digit
-                        if digit or shape == size or codes[shape - 1] == _ZERO:
-                            codes[shape], shape = (_ZERO if digit else _LETTER), shape + 1
+                        is_digit = _ZERO <= tokens[at] < _ZERO + 10
+                        numeric |= is_digit
+                        if is_digit or shape == size or codes[shape - 1] == _ZERO:
+                            codes[shape], shape = (_ZERO if is_digit else _LETTER), shape + 1
                     if numeric:
                         count, size = add(count, size, shape, _SHAPE, where), shape
         first, stop = tallies[message, FIRST_TOKEN], tallies[message + 1, FIRST_TOKEN]
@@ -102,5 +119,11 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
         for kind in range(_DISGUISES):
             if disguises >> kind & 1:
                 count = add(count, 0, 0, FIRST_DISGUISE + kind, -1)
+        for n in range(HASHES):
+            codes[size] = _ZERO + n  # so that no two of them have one name
+            for at in range(1, _HASH_LENGTH):
+                digit = np.uint32(hashes[message, n] >> np.uint64(64 - 5 * at)) & 31
+                codes[size + at] = digit + (_ZERO if digit < 10 else _LETTER - 10)
+            count, size = add(count, size, size + _HASH_LENGTH, _COPY + min(n, 1), -1), size + _HASH_LENGTH
         offsets[message + 1] = count
     return codes[:size], spans, offsets

@@ -1,15 +1,14 @@
 """Commit: learning, relabelling and forgetting each replace one example, and change the counts by the difference."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from spamd.engine.layer import Layer
 from spamd.engine.learn import rehearsal
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.engine.learn.plan import plan
+from spamd.engine.learn.plan import Revision, plan
 from spamd.engine.learn.prefetch import Meanwhile
 from spamd.engine.learn.receipts import Origin, Receipts
 from spamd.engine.learn.weigh import Weighed, weigh
@@ -17,13 +16,10 @@ from spamd.engine.model import Model
 from spamd.engine.shares import Steps
 from spamd.errors import InputError
 from spamd.store.database import Database
-from spamd.store.model.examples import Example
-from spamd.store.model.store import Change, Receipt
+from spamd.store.model.store import Change, LockedError, Receipt
+from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
-
-Revision = Callable[[bytes, Example], tuple[Example | None, bool]]
-"""From an id and its example to what replaces it, if anything, and whether that has its weight."""
 
 
 class Learner(NamedTuple):
@@ -46,10 +42,12 @@ class Learner(NamedTuple):
                 results += receipts.already_applied(feedback[len(results) :])
                 continue
             model.refresh()
-            step, examples = self._next_step(feedback[len(results) :]), model.totals.examples
+            step, had = self._next_step(feedback[len(results) :]), model.totals.counted
             stored, now = model.store.examples([each.id for each in step])
             plans = [plan(each, stored[n], now + n, model.estimator, erased_at) for n, each in enumerate(step)]
             planned, learnt = [change for _, change in plans if change], [result for result, _ in plans]
+            if self._undo_rehearsals(planned):
+                continue
             weighed = weigh(model, planned)
             if not self.steps.fits(len(planned), weighed.deltas):
                 continue
@@ -60,7 +58,9 @@ class Learner(NamedTuple):
             self.events.update([("labels", model.store.name, each.new.label) for each in planned if each.new])
             if self.shared:
                 self.events.update([("disagreements", model.store.name, label) for label in weighed.disagreements])
-                self.revise(rehearsal.due(self.shared, examples, planned), lambda _, each: (replace(each), False))
+                if ids := rehearsal.due(self.shared, had, weighed.changes):
+                    with contextlib.suppress(FullError, LockedError):  # the labels are learnt, and can do without
+                        self.revise(ids, rehearsal.rehearsing(ids, weighed.changes))
         if model.estimator.settings.max_examples:
             self.expire()
         return results
@@ -73,6 +73,8 @@ class Learner(NamedTuple):
             pairs = zip(step, self.model.store.examples(step)[0], strict=True)
             found = [(each, old, *revision(each, old.example)) for each, old in pairs if old]
             planned = [Change(each, old, new, None, flag) for each, old, new, flag in found if new is not old.example]
+            if self._undo_rehearsals(planned):
+                continue
             weighed = weigh(self.model, planned)
             if self.steps.fits(len(planned), weighed.deltas) and self._commit(weighed):
                 done += planned
@@ -88,6 +90,12 @@ class Learner(NamedTuple):
                 # One that has just got another label is no longer among the oldest.
                 oldest = model.store.ids_beyond(label, max(most, count - _EXPIRED_AT_A_TIME))
                 self.revise(oldest, lambda _, each: (None if each.label == label else each, True))  # noqa: B023
+
+    def _undo_rehearsals(self, planned: Sequence[Change]) -> bool:
+        """Before their causes are forgotten, so that a second try finds them. Gives whether any example changed."""
+        causes = [each.old.example for each in planned if each.old and not each.new and each.old.example.rehearsed]
+        ids = [identity for each in causes for identity in each.rehearsed]
+        return bool(ids and self.revise(ids, rehearsal.undoing({each.first_learnt for each in causes})))
 
     def _next_step(self, feedback: Sequence[Feedback]) -> Sequence[Feedback]:
         size, seen = self.steps.size, set()

@@ -1,5 +1,7 @@
 """Plan: which example a piece of feedback replaces, and with what."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from spamd.engine.learn.bodies import newer_body
@@ -10,6 +12,10 @@ from spamd.message.document import Document
 from spamd.results import Outcome
 from spamd.store.model.examples import Example
 from spamd.store.model.store import Change, Stored
+from spamd.weight import Weight
+
+Revision = Callable[[bytes, Example], tuple[Example | None, bool]]
+"""From an id and its example to what replaces it, if anything, and whether that has its weight."""
 
 
 def plan(
@@ -57,5 +63,5 @@ def _labelled(
     if body is None:
         raise InputError(UNKNOWN_ID)
     estimator.check([body.document])
-    new = Example(label, 0, now, body.content, body.packed, current_at, (), body.owner)
+    new = Example(label, Weight(), now, body.content, body.packed, current_at, (), body.owner)
     return new.after(old) if old else new, body.document

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from spamd.engine.layer import Layer
+from spamd.engine.learn import rehearsal
 from spamd.engine.model import Model
 from spamd.engine.shares import Share, deltas_of, share_of
 from spamd.store.model.counts import Delta
@@ -34,13 +35,16 @@ def weigh(model: Model | Layer, planned: Sequence[Change]) -> Weighed:
     features, changes, shares, disagreements = estimator.features(documents), dropped, [*own, *removed], []
     if added:
         labels = [estimator.labels.index(new.label) for _, new in added]
-        scores = model.score_without(features, own)
-        weights, is_ready = (
-            estimator.weigh(scores, model.totals, np.array(labels, np.int32)),
-            all(model.totals.examples),
-        )
+        # An example that keeps its time keeps its label, and is only rehearsed.
+        stays = [each.old.example if each.old and each.old.example.time == new.time else None for each, new in added]
+        are_new = np.array([each is None for each in stays])
+        weights, scores = model.weigh(features, own, np.array(labels, np.int32), are_new)
+        is_ready = all(model.totals.examples)
         for place, ((each, new), winner) in enumerate(zip(added, scores.winners.tolist(), strict=False)):
-            weighed = new if each.is_weighed else replace(new, weight=weights[place])
+            weight = (
+                rehearsal.revised(old.weight, new.weight, weights[place]) if (old := stays[place]) else weights[place]
+            )
+            weighed = new if each.is_weighed else replace(new, weight=weight)
             shares.append(share_of(place, weighed, estimator, store))
             if not each.old or weighed != each.old.example:
                 changes.append(replace(each, new=weighed))

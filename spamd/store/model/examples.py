@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from spamd import limits
 from spamd.message.document import Document
+from spamd.weight import Weight
 
 VERSION_BYTES = 8
 _WORTH_COMPRESSING = 256
@@ -20,7 +21,7 @@ class Earlier(Struct, gc=False, array_like=True):
 
     label: str
     time: int
-    weight: int | None = None
+    weight: Weight | None = None
     content: str = ""
     """Empty, with the fields below, if the body is the one that the example has now."""
     packed: bytes = b""
@@ -30,7 +31,7 @@ class Earlier(Struct, gc=False, array_like=True):
 
 class Example(Struct, gc=False, array_like=True):
     label: str
-    weight: int
+    weight: Weight
     time: int
     """When it got this label, in microseconds by Redis' clock."""
     content: str
@@ -42,6 +43,12 @@ class Example(Struct, gc=False, array_like=True):
     """The latest last."""
     owner: bytes = b""
     """The recipient of the retained message that gave the body."""
+    rehearsed: Sequence[bytes] = ()
+    """The examples that were weighed again because this one was learnt."""
+
+    @property
+    def first_learnt(self) -> int:
+        return self.earlier[0].time if self.earlier else self.time
 
     @property
     def document(self) -> Document:
@@ -60,15 +67,14 @@ class Example(Struct, gc=False, array_like=True):
         while len(earlier) > 2 and len(_encode(earlier)) > limits.EARLIER_BYTES:
             # An undo is least likely to ask for what stood the shortest time.
             del earlier[min(range(1, len(earlier) - 1), key=lambda n: earlier[n + 1].time - earlier[n].time)]
-        return replace(self, earlier=earlier)
+        return replace(self, earlier=earlier, rehearsed=old.rehearsed)
 
     def as_it_was(self, place: int) -> "Example":
         """One of ``earlier``, whole."""
         then, older = self.earlier[place], self.earlier[:place]
         body = then if then.content else self
-        return Example(
-            then.label, then.weight or 0, then.time, body.content, body.packed, body.current_at, older, body.owner
-        )
+        head = then.label, then.weight or Weight(), then.time
+        return Example(*head, body.content, body.packed, body.current_at, older, body.owner, self.rehearsed)
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -91,4 +97,8 @@ def to_record(example: Example, version: bytes) -> bytes:
 
 
 def from_record(record: bytes) -> Example:
-    return _decode_example(record[VERSION_BYTES:])
+    try:
+        return _decode_example(record[VERSION_BYTES:])
+    except msgspec.ValidationError:  # format 1, whose weight is a surprise alone
+        label, surprise, *rest = msgspec.msgpack.decode(record[VERSION_BYTES:])
+        return msgspec.convert([label, [surprise], *rest], Example)

@@ -1,6 +1,7 @@
 """A model's meta hash."""
 
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from spamd.errors import ModelError
 from spamd.features.version import VERSION
 from spamd.settings import ModelSettings
+from spamd.store.model.examples import Example
 from spamd.store.redis.client import as_dict
 
 FORMAT = 2
@@ -50,3 +52,11 @@ class State:
 def stamp() -> str:
     """For a new head."""
     return str(secrets.randbits(32))
+
+
+def example_totals(examples: Sequence[Example]) -> Counter[str]:
+    """What some examples add to the fields that are no column's total."""
+    totals = Counter({f"examples:{label}": n for label, n in Counter([each.label for each in examples]).items()})
+    totals.update([f"repeats:{each.label}" for each in examples if each.weight.is_repeat])
+    totals["doubt"] = sum([each.weight.doubt for each in examples])
+    return totals

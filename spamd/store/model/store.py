@@ -14,7 +14,7 @@ from spamd.store import scripts
 from spamd.store.keys import ModelKeys
 from spamd.store.model.counts import Delta, StoredCounts
 from spamd.store.model.examples import VERSION_BYTES, Example, from_record, to_record
-from spamd.store.model.state import FORMAT, State, stamp
+from spamd.store.model.state import FORMAT, State, example_totals, stamp
 from spamd.store.redis.client import RedisClient, Sent
 from spamd.store.scripts import Argument
 
@@ -123,17 +123,14 @@ class ModelStore:
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
         totals, amounts, logged = counts.packed(deltas, is_logged=self._logged)
         numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
-        gained = dict.fromkeys(labels, 0)
         rows: list[Argument] = []
         for each in changes:
             identity, old, new = each.id, each.old, each.new
             rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", b"0")
             rows += (to_record(new, version), numbers[new.label], b"%d" % new.time) if new else (b"", b"0", b"0")
-            if old:
-                gained[old.example.label] -= 1
-            if new:
-                gained[new.label] += 1
-        totals |= {f"examples:{label}": change for label, change in gained.items() if change}
+        gained = example_totals([each.new for each in changes if each.new])
+        gained.subtract(example_totals([each.old.example for each in changes if each.old]))
+        totals |= {field: change for field, change in gained.items() if change}
         given: dict[str, Any] = {
             "format": str(FORMAT),
             "tokenizer": VERSION,

@@ -1,0 +1,36 @@
+"""The labels that the rest of the model contradicts."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from spamd.admin.examples import Selection, newest_first
+from spamd.engine.model import Model
+from spamd.engine.shares import share_of
+from spamd.estimators.base import support
+
+_AT_A_TIME = 200
+
+
+class Doubt(NamedTuple):
+    support: float
+    """The log odds of the label, by the model without this example."""
+    id: bytes
+    likelier: str
+
+
+def doubts(model: Model) -> list[Doubt]:
+    """The flattest contradictions first."""
+    estimator, found = model.estimator, list[Doubt]()
+    examples = newest_first(model.store, Selection(estimator.labels))
+    while all(model.totals.examples) and (page := list(islice(examples, _AT_A_TIME))):
+        model.refresh()
+        features = estimator.features([each.document for _, each in page])
+        own = [share_of(place, each, estimator, model.store, sign=-1) for place, (_, each) in enumerate(page)]
+        scores = estimator.score(features, model.counts_without(features, own), model.totals, by_words=True)
+        labels = np.array([estimator.labels.index(each.label) for _, each in page], np.int32)
+        for (identity, _), odds, winner in zip(page, support(scores, labels).tolist(), scores.winners, strict=True):
+            if odds < 0:
+                found.append(Doubt(odds, identity, estimator.labels[winner]))
+    return sorted(found)
