@@ -13,7 +13,7 @@ from spamd import Message
 from spamd.engine.body import Body
 from spamd.engine.engine import Engine
 from spamd.estimators.table import Table
-from spamd.features.keys import FAMILY, keys_of
+from spamd.features.keys import BAND, BOTH, FAMILY, keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.settings import Settings
 from spamd.store.database import Database
@@ -40,7 +40,9 @@ def plain_counts(examples):
     counts = {}
     for message, label in examples:
         features = tokenize([unpack(Body.of(message).packed)])
-        plain = np.flatnonzero(features.families.plain[features.spans[:, FAMILY]]).astype(np.int32)
+        plain = np.flatnonzero(np.isin(features.families.counting[features.spans[:, FAMILY]], (BOTH, BAND))).astype(
+            np.int32
+        )
         counts.setdefault(f"counts:{label}", Counter()).update(features.names(plain))
     return counts
 

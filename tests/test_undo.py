@@ -1,11 +1,14 @@
 """Taking labels back."""
 
 import json
+import random
 from datetime import datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from spamd import Message
+from spamd import Message, sample
 
 
 def now():
@@ -53,3 +56,41 @@ def test_an_undo_is_refused_after_a_later_label(server, taught, listening):
     answer = daemon.http.post("/v1/feedback", json={"undo": ticket})
     assert (answer.status_code, "labelled again" in answer.json()["error"]) == (400, True)
     assert server.counts()["counts:normal"]["zorp"] == 1
+
+
+WORDS = st.lists(st.sampled_from([f"w{letter}" for letter in "abcdefghijkl"]), min_size=1, max_size=9).map(" ".join)
+LABELS = st.sampled_from(["spam", "normal"])
+CALLS = st.lists(st.tuples(st.integers(0, 40), st.none() | WORDS, LABELS), min_size=1, max_size=12)
+
+
+@given(
+    st.lists(st.tuples(WORDS, LABELS), max_size=30),
+    st.lists(CALLS, max_size=6),
+    st.integers(0, 70),
+    st.randoms(use_true_random=False),
+)
+def test_after_forget_since_every_score_is_what_it_was(server, spam_filter, cli, first, later, run, chance):
+    server.client.flushall()
+    for n, (text, label) in enumerate(first):
+        spam_filter.learn(Message(text, id=str(n)), label)
+    probes = [text for text, _ in first] + [text for calls in later for _, text, _ in calls if text] + ["wa wb wc"]
+    before, since = (spam_filter.classify_many(probes), server.counts()), now()
+    for calls in later:
+        spam_filter.learn_many((Message(text, id=str(n)), label) for n, text, label in calls if text or n < len(first))
+    spam_filter.learn_many((f"wa wb w{chance.random()}", "spam") for _ in range(run))
+    if chance.random() < 0.3:
+        cli("import", "-", "--yes", input=cli("export", "-").stdout_bytes)
+    cli("forget", "--since", since, "--yes")
+    assert (spam_filter.classify_many(probes), server.counts()) == before
+
+
+def test_forgetting_labels_in_any_order_undoes_what_they_rehearsed(server, taught):
+    before, texts = server.counts(), [text for text, _ in sample.examples()]
+    added = [
+        Message(f"{text} {other}", id=str(n)) for n, (text, other) in enumerate(zip(texts, texts[7:], strict=False))
+    ]
+    for n, message in enumerate(added):
+        taught.learn(message, ("spam", "normal")[n % 2])
+    for message in random.Random(1).sample(added, len(added)):
+        taught.forget(message)
+    assert server.counts() == before

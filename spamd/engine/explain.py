@@ -9,7 +9,7 @@ import numpy as np
 from spamd.engine.model import Model
 from spamd.estimators.base import Estimator, Floats, Scores
 from spamd.features.keys import FAMILY, PLACE, Features
-from spamd.features.tokenizer import WORD_FAMILIES
+from spamd.features.tokenizer import MAIL_WORDS
 from spamd.message.document import Document
 
 Pieces = list[tuple[str, float]]
@@ -52,7 +52,7 @@ def weighed_pieces(model: Model, document: Document, characters: int) -> tuple[P
         if not texts:
             return []
         own = estimator.features([Document(**{field: text}) for text in texts])  # type: ignore[arg-type]
-        of_words = (own.spans[:, FAMILY] < WORD_FAMILIES) | (own.spans[:, PLACE] >= 0)
+        of_words = (own.spans[:, FAMILY] < MAIL_WORDS) | (own.spans[:, PLACE] >= 0)
         sums = np.append(0, np.cumsum(np.where(of_words, [weights.get(key, 0.0) for key in own.keys.tolist()], 0)))
         shares: list[float] = np.diff(sums[own.offsets]).tolist()
         return shares

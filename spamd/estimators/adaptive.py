@@ -10,21 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamd.compiled import Indices, compiled
+from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
 from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
-from spamd.estimators.corrections import apply_corrections
+from spamd.estimators.corrections import apply_corrections, is_only_near
 from spamd.estimators.table import Counts
 from spamd.estimators.weighing import weights_of
-from spamd.features.fingerprint import BANDS, HASHES
+from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, PLACE, Features
-from spamd.features.tokenizer import FIRST_DISGUISE, SUBJECT_FAMILY, tokenize
+from spamd.features.tokenizer import FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, tokenize
 from spamd.message.document import Document
 from spamd.weight import UNIT, Weight
 
-_PLAIN_WEIGHT, _PLAIN_ALPHA, _PLAIN_BALANCE = 0.55, 0.4, 1.0
-_SURPRISE_WEIGHT, _SURPRISE_ALPHA, _SURPRISE_BALANCE = 3.0, 1.75, 0.6
+_PLAIN_WEIGHT, _PLAIN_ALPHA, _PLAIN_BALANCE = 0.733, 0.4, 1.15
+_SURPRISE_WEIGHT, _SURPRISE_ALPHA, _SURPRISE_BALANCE = 4.0, 1.75, 0.62
 _LENGTH_EXPONENT, _SUBJECT_WEIGHT, _FEW = 0.52, 3.0, 3
-_SURE_SPAM, _SURE_SPAM_EARLY, _GROWN, _LOPSIDED = 3.1, 1.6, 1100, 1.7
-_SURE_OTHER = 1.6
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
 _PASSAGES = (24, 48, 96, 192)  # in features
 _ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
@@ -37,42 +36,51 @@ class Adaptive(Estimator):
         return tokenize(documents, self.salt)
 
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
-        labels, alpha = len(self.labels), self.settings.alpha
-        words = [total - BANDS * examples for total, examples in zip(totals.columns, totals.examples, strict=False)]
-        scales = [share**_PLAIN_BALANCE / (_PLAIN_ALPHA * alpha) for share in _balance(words)]
-        scales += [
-            share**_SURPRISE_BALANCE / (UNIT * _SURPRISE_ALPHA * alpha) for share in _balance(totals.columns[labels:])
-        ]
         learnt = self.settings.prior == "learnt"
-        prior = np.log(np.array(totals.counted) + alpha) if learnt else np.zeros(labels)
-        maturity = 1 - _FEW / (_FEW + min(totals.counted) + 1)
-        return _evidence(counts, features.offsets, features.spans, np.array(scales), maturity), prior
+        prior = np.log(np.array(totals.counted) + self.settings.alpha) if learnt else np.zeros(len(self.labels))
+        return _evidence(counts, features.offsets, features.spans, self._scales(totals), _maturity(totals)), prior
 
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:
         standing = prior.copy()
         standing[self.spam] -= self.cut_off
         apply_corrections(counts, features.offsets, evidence, standing)
 
-    def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
-        examples, spam = sum(totals.counted) + 1, totals.counted[self.spam]
-        young = math.sqrt(20 / examples)
-        # Scores spread as a model grows, those of normal messages too.
-        usual = _SURE_SPAM - (_SURE_SPAM - _SURE_SPAM_EARLY) / (1 + (examples / _GROWN) ** 2) + young
-        # Where spam is reported and little else, normal words are missing from the model and look like spam.
-        lopsided = _LOPSIDED * math.log((spam + 1) / (examples - spam))
-        sure_spam, sure_other = max(usual, lopsided, self.cut_off), _SURE_OTHER + young
-        return _doubt(features.offsets, features.spans, *scores[:3], self.spam, sure_spam, sure_other)
+    def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
+        bars, scales = bars_of(totals, self.spam, self.cut_off), self._scales(totals)
+        return _doubt(counts, features.offsets, features.spans, *scores[:3], self.spam, bars, scales, _maturity(totals))
 
     def weigh(
         self, features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags
     ) -> list[Weight]:
-        return weights_of(features, counts, scores, totals, labels, new)
+        return weights_of(features, counts, scores, totals, labels, new, self.spam)
+
+    def _scales(self, totals: Totals) -> Floats:
+        """What a count is worth in each column."""
+        alpha, surprise = self.settings.alpha, totals.columns[len(self.labels) :]
+        scales = [share**_PLAIN_BALANCE / (_PLAIN_ALPHA * alpha) for share in _balance(plain_totals(totals))]
+        scales += [share**_SURPRISE_BALANCE / (UNIT * _SURPRISE_ALPHA * alpha) for share in _balance(surprise)]
+        return np.array(scales)
 
 
 def _balance(totals: list[int]) -> list[float]:
     """What a count is worth under each label, if every label had an equal share of all counts."""
-    totals = [max(total, 0) + 1 for total in totals]
-    return [sum(totals) / (total * len(totals)) for total in totals]
+    return [(sum(totals) + len(totals)) / ((total + 1) * len(totals)) for total in totals]
+
+
+def _maturity(totals: Totals) -> float:
+    return 1 - _FEW / (_FEW + min(totals.counted) + 1)
+
+
+@compiled
+def _damping(spans: Indices, start: int, end: int) -> float:
+    while spans[end - 1, FAMILY] >= FIRST_DISGUISE:  # a disguise does not dilute what it hid
+        end -= 1
+    return float(float(end - start) ** -_LENGTH_EXPONENT)
+
+
+@compiled
+def _family_weight(family: int) -> float:
+    return _SUBJECT_WEIGHT if SUBJECT_WORDS <= family <= SUBJECT_PAIRS else 1.0
 
 
 @compiled
@@ -95,11 +103,8 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats, 
     evidence = np.zeros((len(counts), labels))
     for message in range(len(offsets) - 1):
         start, end = offsets[message], offsets[message + 1]
-        size = end - start
-        while spans[start + size - 1, FAMILY] >= FIRST_DISGUISE:  # a disguise does not dilute what it hid
-            size -= 1
-        damping = maturity * float(size) ** -_LENGTH_EXPONENT
-        if size < end - start:
+        damping = maturity * _damping(spans, start, end)
+        if spans[end - 1, FAMILY] > FIRST_DISGUISE:  # a fingerprint is no evidence
             end -= HASHES
         for label in range(1, labels):
             for feature in range(np.uint32(start), np.uint32(end)):
@@ -107,27 +112,38 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats, 
                 surprise = looked_up(labels + label, counts[feature, labels + label]) - looked_up(
                     labels, counts[feature, labels]
                 )
-                in_subject = spans[feature, FAMILY] // 2 == SUBJECT_FAMILY // 2
-                evidence[feature, label] = (plain + surprise) * damping * (_SUBJECT_WEIGHT if in_subject else 1.0)
+                evidence[feature, label] = (plain + surprise) * damping * _family_weight(spans[feature, FAMILY])
     return evidence
 
 
 @compiled
 def _doubt(
+    counts: Counts,
     offsets: Indices,
     spans: Indices,
     evidence: Floats,
     posteriors: Floats,
     winners: Indices,
     spam: int,
-    sure_spam: float,
-    sure_other: float,
+    bars: Bars,
+    scales: Floats,
+    maturity: float,
 ) -> Flags:
-    unsure = np.empty(len(winners), np.bool_)
-    spam_bar, other_bar = 1 / (1 + math.exp(-sure_spam)), 1 / (1 + math.exp(-sure_other))
+    unsure, labels = np.zeros(len(winners), np.bool_), posteriors.shape[1]
     for message, winner in enumerate(winners):
         start, end = offsets[message], offsets[message + 1] - HASHES
-        unsure[message] = posteriors[message, winner] <= (spam_bar if winner == spam else other_bar)
+        odds = math.log(posteriors[message, winner] / (1 - posteriors[message, winner]))
+        if winner != spam:
+            unsure[message] = odds <= bars.other
+        elif odds <= bars.highest:  # few are, so only their plain counts are summed by themselves
+            rival, plain = 1 if spam == 0 else 0, 0.0
+            for label in range(labels):
+                rival = label if label != spam and posteriors[message, label] > posteriors[message, rival] else rival
+            for at in range(start, end):
+                ratio = (1 + counts[at, spam] * scales[spam]) / (1 + counts[at, rival] * scales[rival])
+                plain += math.log(ratio) * _family_weight(spans[at, FAMILY])
+            plain *= _PLAIN_WEIGHT * maturity * _damping(spans, start, end)
+            unsure[message] = odds <= spam_bar(bars, plain, is_only_near(counts, end, spam))
         if not unsure[message] and spam >= 0 and winner != spam and end - start >= 2 * _PASSAGES[0]:
             sums, body, undamp = np.zeros(end - start + 1), 0, float(end - start) ** _LENGTH_EXPONENT
             for at in range(end - start):

@@ -71,7 +71,7 @@ class Estimator(ABC):
         """Each feature's log-likelihood under each label, and each label's log prior."""
 
     @abstractmethod
-    def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
+    def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         """Which decisions rest on too little to act on."""
 
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:  # noqa: B027
@@ -99,7 +99,7 @@ class Estimator(ABC):
         decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off if ready else 0.0)
         scores = Scores(evidence, *decision)
         if ready:
-            scores.unsure[:] = self.doubt(features, scores, totals)
+            scores.unsure[:] = self.doubt(features, counts, scores, totals)
         else:
             scores.scores[:], scores.probabilities[:] = 0, 0.5
         return scores

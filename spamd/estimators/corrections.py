@@ -13,9 +13,11 @@ from spamd.features.fingerprint import HASHES
 OWN, RIVALS, IN_STEP, VOTE = range(4)
 """The columns of a tally."""
 
+LONG = 250
+"""A message with so many features has boilerplate in common with others."""
+
 _LEAST_BANDS = 2
 _DISPUTED = 2  # votes on both sides: corrections have gone back and forth, so the words decide again
-_LONG = 250  # features
 _NARROWLY = 0.1
 
 
@@ -65,6 +67,17 @@ def tally(counts: Counts, offsets: Indices, hashes: Indices, labels: Indices, wi
 
 
 @compiled
+def is_only_near(counts: Counts, first: int, label: int) -> bool:
+    """Whether the fingerprint that starts at a row has near-duplicates, and all of them have this label."""
+    own = every = 0
+    for row in range(first, first + HASHES):
+        own += counts[row, label]
+        for each in range(counts.shape[1] // 2):
+            every += counts[row, each]
+    return own == every > 0
+
+
+@compiled
 def _corrected_to(counts: Counts, first: int, size: int) -> int:
     """The label that corrections give to the fingerprint that starts at a row, or -1."""
     half, label, ahead = counts.shape[1] // 2, -1, 0
@@ -80,8 +93,8 @@ def _corrected_to(counts: Counts, first: int, size: int) -> int:
             ahead += 1 if leader == label else -1
     if ahead < _LEAST_BANDS:
         return -1
-    # Long messages share boilerplate, so there one label does not overrule two.
-    for row in range(first, first + HASHES if size >= _LONG else first):
+    # Among long messages, one label does not overrule two.
+    for row in range(first, first + HASHES if size >= LONG else first):
         for each in range(half):
             if each != label and counts[row, each] > 1:
                 return -1

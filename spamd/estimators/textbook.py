@@ -15,7 +15,7 @@ _SURE_PROBABILITY = 0.9
 
 
 class _Textbook(Estimator):
-    def doubt(self, features: Features, scores: Scores, totals: Totals) -> Flags:
+    def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         doubtful: Flags = scores.posteriors[np.arange(len(scores.winners)), scores.winners] < _SURE_PROBABILITY
         return doubtful
 

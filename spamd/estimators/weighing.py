@@ -1,27 +1,31 @@
 """The default estimator's weights. A label that surprises the model teaches most, but is also the likeliest mistake."""
 
+import math
+
 import numpy as np
 
-from spamd.compiled import Indices
+from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Flags, Floats, Scores, Totals, support
-from spamd.estimators.corrections import IN_STEP, OWN, RIVALS, VOTE, tally
+from spamd.estimators.corrections import IN_STEP, LONG, OWN, RIVALS, VOTE, tally
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
-from spamd.features.keys import Features
+from spamd.features.keys import FAMILY, Features
+from spamd.features.tokenizer import BODY_PAIRS, MAIL_WORDS
 from spamd.weight import UNIT, Weight
 
 _FIRST_SURPRISE = 1  # before every label has an example, nothing can be said to surprise
-_CAUTION = 0.75  # surprise is taken at a share of the score, so that learning goes on past a narrow win
-_LEAST_NOISE, _NOISE_BY_DOUBT, _SUSPICION = 0.005, 20, 0.85
-_FLAT_CONTRADICTION = 3.8
-_CONFIRMED, _CONFIRMED_BOOST = 1.5, 0.7
-_FEW, _RARE, _RARE_ALLOWANCE = 4, 1.5, 2
+_CAUTION = 0.5625  # surprise is taken at a share of the score, so that learning goes on past a narrow win
+_LEAST_NOISE, _NOISE_BY_DOUBT, _SUSPICION = 0.01, 28, 0.825
+_FLAT_CONTRADICTION, _DOUBT_SLOPE = 6, 0.75
+_FEW, _RARE, _RARE_ALLOWANCE = 4, 1.5, 2.67
+_CONFIRMED = 1.5
+_WAVE_BELIEF, _WAVE_MARGIN, _WAVE_BOOST, _WAVE_SHARE, _WAVE_KNOWN = 8, 2.33, 0.5, 0.22, 8
 _COUNTED_NEAR_DUPLICATES = 3
-_TAUGHT_BY_A_NEAR_DUPLICATE = 3
+_TAUGHT_IN_STEP = 3
 
 
 def weights_of(
-    features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags
+    features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags, spam: int
 ) -> list[Weight]:
     rows = features.offsets[1 : len(labels) + 1, None] + np.arange(-HASHES, 0)
     hashes = np.unique(features.keys[rows], return_inverse=True)[1].astype(np.int32).reshape(rows.shape)
@@ -30,20 +34,67 @@ def weights_of(
     repeats, votes = (near[:, OWN] >= _COUNTED_NEAR_DUPLICATES).tolist(), near[:, VOTE].tolist()
     if not is_ready:
         return [Weight(0 if is_repeat else _FIRST_SURPRISE, 0, is_repeat) for is_repeat in repeats]
-    # The examples of one step are scored without each other.
-    odds = support(scores, labels) + _TAUGHT_BY_A_NEAR_DUPLICATE * near[:, IN_STEP]
     counted = np.maximum(totals.counted, 1)
-    # The model knows too little of a rare label to contradict it.
-    judged = odds + _RARE_ALLOWANCE * np.maximum(np.log(counted.max() / counted) - _RARE, 0)[labels]
     noise = (_LEAST_NOISE + _NOISE_BY_DOUBT * totals.doubt / UNIT / (counted.sum() + 20)) * counted / (counted + _FEW)
-    is_confirmed = (near[:, OWN] > 0) & (near[:, RIVALS] == 0)
-    belief = _logistic(_SUSPICION * judged - np.log(noise[labels]) + np.where(is_confirmed, _CONFIRMED, 0))
-    surprise = _logistic(-_CAUTION * odds)
-    surprise *= belief * np.where(is_confirmed, 1 + _CONFIRMED_BOOST * surprise, 1)
-    parts = np.rint(UNIT * np.array([surprise, _logistic(-judged - _FLAT_CONTRADICTION)])).astype(int).tolist()
-    return list(map(Weight, *parts, repeats, votes))
+    # The model knows too little of a rare label to contradict it.
+    allowance = _RARE_ALLOWANCE * np.maximum(np.log(counted.max() / counted) - _RARE, 0)
+    given = support(scores, labels), noise[labels], allowance[labels], near, labels, new, spam
+    return list(
+        map(Weight, *_surprise_and_doubt(counts, features.offsets, features.spans, *given).tolist(), repeats, votes)
+    )
 
 
-def _logistic(odds: Floats) -> Floats:
-    chance: Floats = 0.5 + 0.5 * np.tanh(odds / 2)
-    return chance
+@compiled
+def _surprise_and_doubt(
+    counts: Counts,
+    offsets: Indices,
+    spans: Indices,
+    supports: Floats,
+    noise: Floats,
+    allowance: Floats,
+    near: Indices,
+    labels: Indices,
+    new: Flags,
+    spam: int,
+) -> Indices:
+    found = np.empty((2, len(labels)), np.int32)
+    for n, label in enumerate(labels):
+        odds = (
+            supports[n] + _TAUGHT_IN_STEP * near[n, IN_STEP]
+        )  # the examples of one step are scored without each other
+        judged, is_confirmed = odds + allowance[n], near[n, OWN] > 0 and near[n, RIVALS] == 0
+        belief = _SUSPICION * judged - math.log(noise[n]) + (_CONFIRMED if is_confirmed else 0)
+        surprise, in_step = _logistic(-_CAUTION * odds), is_confirmed and near[n, IN_STEP] > 0
+        if (
+            label == spam
+            and odds < _WAVE_KNOWN
+            and _is_of_a_wave(counts, spans, offsets[n], offsets[n + 1], spam, in_step)
+        ):
+            belief += _WAVE_BELIEF
+            if new[n]:
+                surprise = _logistic(_CAUTION * (_WAVE_MARGIN - odds))
+                surprise *= 1 + _WAVE_BOOST * surprise
+        found[0, n] = round(UNIT * surprise * _logistic(belief))
+        found[1, n] = round(UNIT * _logistic(-_DOUBT_SLOPE * (judged + _FLAT_CONTRADICTION)))
+    return found
+
+
+@compiled
+def _is_of_a_wave(counts: Counts, spans: Indices, start: int, end: int, spam: int, in_step: bool) -> bool:
+    """Whether it is a short text, with a near-duplicate in its step or many pairs that only spam has taught.
+
+    A short wave mutates faster than its fingerprints can follow, yet its labels must confirm each other.
+    """
+    half, pairs, taught = counts.shape[1] // 2, 5, 0
+    for at in range(start, end):
+        if spans[at, FAMILY] == MAIL_WORDS or end - start >= LONG:
+            return False
+        if spans[at, FAMILY] == BODY_PAIRS:
+            pairs += 1
+            taught += 0 < counts[at, half + spam] == counts[at, half:].sum()
+    return in_step or taught > _WAVE_SHARE * pairs
+
+
+@compiled
+def _logistic(odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(odds / 2)

@@ -29,9 +29,7 @@ FAMILIES = Families(
 _BODY, _SUBJECT, _ENVELOPE, _VALUES = range(4)
 _PART, _VALUE, _PREFIX, _SHAPE, _FIRST, _LAST, _MEASURE = range(6, 13)
 _MEASURES, _DISGUISES = 5, len(disguise.KINDS)
-SUBJECT_FAMILY = 2 * _SUBJECT
-WORD_FAMILIES = 2 * _ENVELOPE
-"""The families before this one are the words and pairs of the body and the subject."""
+BODY_PAIRS, SUBJECT_WORDS, SUBJECT_PAIRS, MAIL_WORDS = range(1, 5)
 FIRST_DISGUISE = _MEASURE + _MEASURES
 _COPY = FIRST_DISGUISE + _DISGUISES
 """Each message's features end with its fingerprint."""

@@ -20,6 +20,7 @@ from spamd.store.model.store import Change, LockedError, Receipt
 from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
+_SINGLY = 4  # so few labels are a person's, and worth a step each
 
 
 class Learner(NamedTuple):
@@ -42,7 +43,7 @@ class Learner(NamedTuple):
                 results += receipts.already_applied(feedback[len(results) :])
                 continue
             model.refresh()
-            step, had = self._next_step(feedback[len(results) :]), model.totals.counted
+            step, had = self._next_step(feedback, len(results)), model.totals.counted
             stored, now = model.store.examples([each.id for each in step])
             plans = [plan(each, stored[n], now + n, model.estimator, erased_at) for n, each in enumerate(step)]
             planned, learnt = [change for _, change in plans if change], [result for result, _ in plans]
@@ -97,16 +98,17 @@ class Learner(NamedTuple):
         ids = [identity for each in causes for identity in each.rehearsed]
         return bool(ids and self.revise(ids, rehearsal.undoing({each.first_learnt for each in causes})))
 
-    def _next_step(self, feedback: Sequence[Feedback]) -> Sequence[Feedback]:
+    def _next_step(self, feedback: Sequence[Feedback], done: int) -> Sequence[Feedback]:
         size, seen = self.steps.size, set()
         if self.model.estimator.weighs:
             # The examples of one step are weighed without each other, so a young model takes small steps.
-            size = min(size, 1 + sum(self.model.totals.examples) // 8)
-        for count, each in enumerate(feedback[:size]):
+            size = 1 if len(feedback) <= _SINGLY else min(size, 1 + sum(self.model.totals.examples) // 8)
+        step = feedback[done : done + size]
+        for count, each in enumerate(step):
             if each.id in seen:
-                return feedback[:count]
+                return step[:count]
             seen.add(each.id)
-        return feedback[:size]
+        return step
 
     def _commit(self, weighed: Weighed, receipt: Receipt | None = None, meanwhile: Meanwhile = bool) -> bool:
         """False if another process was first."""

@@ -18,7 +18,7 @@ from spamd.store.model.examples import Example
 from spamd.store.model.store import Change
 from spamd.weight import Weight
 
-_YOUNG, _PER_YOUNG_LABEL, _FEW_LABELS = 500, 3, 4
+_YOUNG, _PER_YOUNG_LABEL = 500, 4
 _RUN, _MOST_PER_EXAMPLE, _OWN_SHARE = 32, 8, 0.25
 _MOST_AT_ONCE, _MOST_IN_A_LIFE = 2000, 100
 _LEAST_SURPRISE, _LEAST_DOUBT = 2, 8  # a smaller change is not worth a write
@@ -32,7 +32,7 @@ def due(model: Model, had: Sequence[int], changes: Sequence[Change]) -> list[byt
     if not counted or not model.estimator.weighs or not all(model.totals.examples):
         return []
     places = _in_a_run(model, counted[-1], had[model.estimator.labels.index(counted[-1])], counted.count(counted[-1]))
-    if len(added) <= _FEW_LABELS:  # training in bulk is soon past this
+    if len(changes) == 1:  # not in bulk, which is soon past its youth
         places |= _while_young(model, sum(had), len(counted))
     chosen = random.Random(sum(had)).sample(sorted(places), min(len(places), _MOST_AT_ONCE))
     ids = [each for each in model.store.ids_at(chosen) if each != added[-1][0]]

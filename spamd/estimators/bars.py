@@ -1,0 +1,49 @@
+"""The log odds above which the default estimator's verdicts are sure."""
+
+import math
+from typing import NamedTuple
+
+from spamd.compiled import compiled
+from spamd.estimators.base import Totals
+from spamd.features.fingerprint import BANDS
+from spamd.weight import UNIT
+
+_SURE_OTHER = 1.6
+_LEAST_SURE_SPAM, _ALWAYS_SURE_SPAM = 1.33, 4.85
+_GROWN = 900
+_PLAIN_CREDIT, _NEAR_DUPLICATE_CREDIT = 1.23, 1.0
+
+
+class Bars(NamedTuple):
+    other: float
+    """For any label but spam. The rest make up the bar for spam."""
+    usual: float
+    lopsided: float
+    lowest: float
+    highest: float
+
+
+def bars_of(totals: Totals, spam: int, cut_off: float) -> Bars:
+    examples, plain, surprise = sum(totals.counted) + 1, plain_totals(totals), totals.columns[len(totals.counted) :]
+    young, grown = math.sqrt(20 / examples), 1 / (1 + (_GROWN / examples) ** 2)
+    # A model that errs towards spam is surprised more by the other labels' examples than by spam.
+    of_others = (sum(surprise) - surprise[spam]) / (sum(plain) - plain[spam] + 1)
+    bias = (of_others - surprise[spam] / (plain[spam] + 1)) / UNIT
+    # Scores spread as a model grows, those of normal messages too.
+    usual = 2.1 + 6.4 * grown + 3.5 * young + 4.1 * bias
+    # Where spam is reported and little else, normal words are missing from the model and look like spam.
+    lopsided = 1.1 + 1.6 * (math.log((totals.counted[spam] + 1) / (examples - totals.counted[spam])) + bias)
+    lowest = max(_LEAST_SURE_SPAM, cut_off)
+    return Bars(_SURE_OTHER + young, usual, lopsided, lowest, max(_ALWAYS_SURE_SPAM, lopsided, lowest))
+
+
+@compiled
+def spam_bar(bars: Bars, plain: float, is_near_spam: bool) -> float:
+    """``plain`` is the plain counts' part of the score, which a few wrong labels cannot sway."""
+    bar = max(min(bars.usual - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM), bars.lopsided)
+    return max(bar - _NEAR_DUPLICATE_CREDIT if is_near_spam else bar, bars.lowest)
+
+
+def plain_totals(totals: Totals) -> list[int]:
+    """For each label, without its fingerprints."""
+    return [max(total - BANDS * count, 0) for total, count in zip(totals.columns, totals.examples, strict=False)]
