@@ -69,7 +69,7 @@ DAMAGE = {
     "format 99": lambda data: data.replace(b'"spamd_export": 2', b'"spamd_export": 99'),
     "not written by": lambda data: b'{"text": "a", "label": "spam"}\n',
     "end-of-stream": lambda data: gzip.compress(data)[:-20],
-    "weight": lambda data: data.replace(b'"weight": 2', b'"weight": 2000'),
+    "weight": lambda data: data.replace(b'"weight": 1', b'"weight": 1000'),
 }
 
 

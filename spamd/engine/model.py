@@ -62,10 +62,10 @@ class Model:
 
     def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
-        examples = state.totals([f"examples:{label}" for label in self.estimator.labels])
+        labels, kinds = self.estimator.labels, ("examples", "repeats", "doubt")
+        examples, repeats, doubt = (state.totals([f"{kind}:{label}" for label in labels]) for kind in kinds)
         self._seen = state.head if any(examples) else ""
-        repeats = state.totals([f"repeats:{label}" for label in self.estimator.labels])
-        counted, (doubt,) = [all_ - some for all_, some in zip(examples, repeats, strict=True)], state.totals(["doubt"])
+        counted = [every - some for every, some in zip(examples, repeats, strict=True)]
         self.totals = Totals(examples, state.totals(self.stored.columns), counted, doubt, self._values)
 
     def counts(self, features: Features) -> Counts:

@@ -61,7 +61,7 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
             for label in settings.labels
             if not examples[f"examples:{label}"] == state.examples.get(label, 0) == store.count_since(label)
         ]
-        fields = ["doubt", *(f"repeats:{label}" for label in settings.labels)]
+        fields = [f"{kind}:{label}" for kind in ("repeats", "doubt") for label in settings.labels]
         if state.totals(fields) != [examples[each] for each in fields]:
             faults.append("The totals of doubt and repeats differ from the sum of the examples.")
         stored = store.counts(settings.labels)

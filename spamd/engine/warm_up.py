@@ -29,5 +29,5 @@ def warm_up() -> None:
     table.sweep()
     counts = table.look_up(features.keys)
     add_shares(counts, features.of_message(0), features, [])
-    scores = estimator.score(features, counts, totals := Totals([1, 1], [1, 1, 1, 1], [1, 1], 0, {}))
+    scores = estimator.score(features, counts, totals := Totals([1, 1], [1, 1, 1, 1], [1, 1], [0, 0], {}))
     estimator.weigh(features, counts, scores, totals, np.zeros(1, np.int32), np.ones(1, np.bool_))

@@ -12,7 +12,7 @@ import numpy as np
 from spamd.compiled import Indices, compiled
 from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
 from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
-from spamd.estimators.corrections import apply_corrections, is_only_near
+from spamd.estimators.corrections import apply_corrections, undisputed
 from spamd.estimators.table import Counts
 from spamd.estimators.weighing import weights_of
 from spamd.features.fingerprint import HASHES
@@ -143,7 +143,7 @@ def _doubt(
                 ratio = (1 + counts[at, spam] * scales[spam]) / (1 + counts[at, rival] * scales[rival])
                 plain += math.log(ratio) * _family_weight(spans[at, FAMILY])
             plain *= _PLAIN_WEIGHT * maturity * _damping(spans, start, end)
-            unsure[message] = odds <= spam_bar(bars, plain, is_only_near(counts, end, spam))
+            unsure[message] = odds <= spam_bar(bars, plain, undisputed(counts, end, spam))
         if not unsure[message] and spam >= 0 and winner != spam and end - start >= 2 * _PASSAGES[0]:
             sums, body, undamp = np.zeros(end - start + 1), 0, float(end - start) ** _LENGTH_EXPONENT
             for at in range(end - start):

@@ -11,14 +11,13 @@ from spamd.weight import UNIT
 _SURE_OTHER = 1.6
 _LEAST_SURE_SPAM, _ALWAYS_SURE_SPAM = 1.33, 4.85
 _GROWN = 900
-_PLAIN_CREDIT, _NEAR_DUPLICATE_CREDIT = 1.23, 1.0
+_PLAIN_CREDIT, _NEAR_DUPLICATE_CREDIT = 1.23, 0.7
 
 
 class Bars(NamedTuple):
     other: float
     """For any label but spam. The rest make up the bar for spam."""
     usual: float
-    lopsided: float
     lowest: float
     highest: float
 
@@ -32,16 +31,16 @@ def bars_of(totals: Totals, spam: int, cut_off: float) -> Bars:
     # Scores spread as a model grows, those of normal messages too.
     usual = 2.1 + 6.4 * grown + 3.5 * young + 4.1 * bias
     # Where spam is reported and little else, normal words are missing from the model and look like spam.
-    lopsided = 1.1 + 1.6 * (math.log((totals.counted[spam] + 1) / (examples - totals.counted[spam])) + bias)
-    lowest = max(_LEAST_SURE_SPAM, cut_off)
-    return Bars(_SURE_OTHER + young, usual, lopsided, lowest, max(_ALWAYS_SURE_SPAM, lopsided, lowest))
+    lopsided = 0.7 + 1.8 * math.log((totals.counted[spam] + 1) / (examples - totals.counted[spam])) + 1.6 * bias
+    lowest = max(_LEAST_SURE_SPAM, lopsided, cut_off)
+    return Bars(_SURE_OTHER + young, usual, lowest, max(_ALWAYS_SURE_SPAM, lowest))
 
 
 @compiled
-def spam_bar(bars: Bars, plain: float, is_near_spam: bool) -> float:
+def spam_bar(bars: Bars, plain: float, near_duplicates: int) -> float:
     """``plain`` is the plain counts' part of the score, which a few wrong labels cannot sway."""
-    bar = max(min(bars.usual - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM), bars.lopsided)
-    return max(bar - _NEAR_DUPLICATE_CREDIT if is_near_spam else bar, bars.lowest)
+    bar = min(bars.usual - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM) - _NEAR_DUPLICATE_CREDIT * min(near_duplicates, 3)
+    return max(bar, bars.lowest)
 
 
 def plain_totals(totals: Totals) -> list[int]:

@@ -29,8 +29,8 @@ class Totals(NamedTuple):
     """For each column of counts: every label's plain counts, then every label's surprise."""
     counted: list[int]
     """For each label, its examples without the repeats."""
-    doubt: int
-    """Of all examples."""
+    doubt: list[int]
+    """For each label, that of its examples."""
     values: Mapping[str, int]
     """For each column of a table, its distinct values. Only kept for estimators that ask."""
 

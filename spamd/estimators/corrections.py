@@ -67,14 +67,14 @@ def tally(counts: Counts, offsets: Indices, hashes: Indices, labels: Indices, wi
 
 
 @compiled
-def is_only_near(counts: Counts, first: int, label: int) -> bool:
-    """Whether the fingerprint that starts at a row has near-duplicates, and all of them have this label."""
-    own = every = 0
+def undisputed(counts: Counts, first: int, label: int) -> int:
+    """How many near-duplicates of the fingerprint that starts at a row have a label, unless any has another."""
+    most = 0
     for row in range(first, first + HASHES):
-        own += counts[row, label]
-        for each in range(counts.shape[1] // 2):
-            every += counts[row, each]
-    return own == every > 0
+        most = max(most, counts[row, label])
+        if counts[row, : counts.shape[1] // 2].sum() > counts[row, label]:
+            return 0
+    return most
 
 
 @compiled

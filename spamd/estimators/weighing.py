@@ -13,13 +13,13 @@ from spamd.features.keys import FAMILY, Features
 from spamd.features.tokenizer import BODY_PAIRS, MAIL_WORDS
 from spamd.weight import UNIT, Weight
 
-_FIRST_SURPRISE = 1  # before every label has an example, nothing can be said to surprise
+_FIRST_SURPRISE, _FIRST_EXAMPLES = 1, 400  # before every label has an example, nothing can be said to surprise
 _CAUTION = 0.5625  # surprise is taken at a share of the score, so that learning goes on past a narrow win
 _LEAST_NOISE, _NOISE_BY_DOUBT, _SUSPICION = 0.01, 28, 0.825
 _FLAT_CONTRADICTION, _DOUBT_SLOPE = 6, 0.75
 _FEW, _RARE, _RARE_ALLOWANCE = 4, 1.5, 2.67
-_CONFIRMED = 1.5
-_WAVE_BELIEF, _WAVE_MARGIN, _WAVE_BOOST, _WAVE_SHARE, _WAVE_KNOWN = 8, 2.33, 0.5, 0.22, 8
+_CONFIRMED, _MOST_DOUBTED = 1.5, 0.7
+_WAVE_BELIEF, _WAVE_MARGIN, _WAVE_BOOST, _WAVE_SHARE, _WAVE_KNOWN = 8, 2.8, 0.5, 0.22, 8
 _COUNTED_NEAR_DUPLICATES = 3
 _TAUGHT_IN_STEP = 3
 
@@ -33,9 +33,11 @@ def weights_of(
     near = tally(counts, features.offsets, hashes, labels, scores.winners if is_ready else labels, new)
     repeats, votes = (near[:, OWN] >= _COUNTED_NEAR_DUPLICATES).tolist(), near[:, VOTE].tolist()
     if not is_ready:
-        return [Weight(0 if is_repeat else _FIRST_SURPRISE, 0, is_repeat) for is_repeat in repeats]
-    counted = np.maximum(totals.counted, 1)
-    noise = (_LEAST_NOISE + _NOISE_BY_DOUBT * totals.doubt / UNIT / (counted.sum() + 20)) * counted / (counted + _FEW)
+        surprise = _FIRST_SURPRISE if sum(totals.counted) < _FIRST_EXAMPLES else 0
+        return [Weight(0 if is_repeat else surprise, 0, is_repeat) for is_repeat in repeats]
+    counted, doubt = np.maximum(totals.counted, 1), np.array(totals.doubt) / UNIT
+    noise = (_LEAST_NOISE + _NOISE_BY_DOUBT * doubt.sum() / (counted.sum() + 20)) * counted / (counted + _FEW)
+    noise[doubt > _MOST_DOUBTED * counted] = 1e-99  # if most of a label's examples look wrong, the model is
     # The model knows too little of a rare label to contradict it.
     allowance = _RARE_ALLOWANCE * np.maximum(np.log(counted.max() / counted) - _RARE, 0)
     given = support(scores, labels), noise[labels], allowance[labels], near, labels, new, spam

@@ -20,6 +20,7 @@ from spamd.store.model.store import Change, LockedError, Receipt
 from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
+_GROWTH = 8
 _SINGLY = 4  # so few labels are a person's, and worth a step each
 
 
@@ -99,13 +100,13 @@ class Learner(NamedTuple):
         return bool(ids and self.revise(ids, rehearsal.undoing({each.first_learnt for each in causes})))
 
     def _next_step(self, feedback: Sequence[Feedback], done: int) -> Sequence[Feedback]:
-        size, seen = self.steps.size, set()
-        if self.model.estimator.weighs:
-            # The examples of one step are weighed without each other, so a young model takes small steps.
-            size = 1 if len(feedback) <= _SINGLY else min(size, 1 + sum(self.model.totals.examples) // 8)
-        step = feedback[done : done + size]
+        """The examples of one step are weighed without each other, so a label with few examples takes few more."""
+        estimator, seen, taken = self.model.estimator, set(), dict[str | None, int]()
+        step = feedback[done : done + (1 if estimator.weighs and len(feedback) <= _SINGLY else self.steps.size)]
+        room = dict(zip(estimator.labels, self.model.totals.examples, strict=True)) if estimator.weighs else {}
         for count, each in enumerate(step):
-            if each.id in seen:
+            taken[each.label] = taken.get(each.label, 0) + 1
+            if each.id in seen or taken[each.label] > 1 + room.get(each.label, 2**30) // _GROWTH:
                 return step[:count]
             seen.add(each.id)
         return step

@@ -58,5 +58,6 @@ def example_totals(examples: Sequence[Example]) -> Counter[str]:
     """What some examples add to the fields that are no column's total."""
     totals = Counter({f"examples:{label}": n for label, n in Counter([each.label for each in examples]).items()})
     totals.update([f"repeats:{each.label}" for each in examples if each.weight.is_repeat])
-    totals["doubt"] = sum([each.weight.doubt for each in examples])
+    for each in [each for each in examples if each.weight.doubt]:
+        totals[f"doubt:{each.label}"] += each.weight.doubt
     return totals
