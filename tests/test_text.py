@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamd import sample
+from spamd.features.fingerprint import HASHES
 from spamd.features.keys import keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.message.document import read
@@ -31,7 +32,7 @@ DISGUISED = {
 
 def names(text=None, mail=None):
     features = tokenize([read(text, mail)])
-    return features.names(features.of_message(0))
+    return features.names(features.of_message(0)[:-HASHES])
 
 
 @pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in DISGUISED.items() for text in texts])
@@ -113,7 +114,7 @@ def test_padding_does_not_buy_a_sure_normal(taught, amount):
 def test_a_features_key_is_the_key_of_its_name(texts):
     features = tokenize([read(text) for text in texts])
     for index, text in enumerate(texts):
-        own = features.of_message(index)
+        own = features.of_message(index)[:-HASHES]
         assert features.names(own) == names(text)
         assert len(set(names(text))) == len(own)
         assert keys_of(names(text), "").tolist() == features.keys[own].tolist()

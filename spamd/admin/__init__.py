@@ -1,1 +1,1 @@
-"""The operator's tools: status, examples, erasure, export and import."""
+"""The operator's tools: status, examples, doubts, erasure, export and import."""

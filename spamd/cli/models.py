@@ -83,10 +83,13 @@ def rebuild_models(call: Call, models: tuple[str, ...]) -> None:
 @with_call(_models_option, options.json)
 def check_models(call: Call, models: tuple[str, ...]) -> None:
     """Check that the counts equal the sum of the examples. Exits with 1 if not."""
+    from spamd.engine.migrations import is_outdated, migrated
     from spamd.engine.rebuild import check
 
     faults: dict[str, list[str]] = {}
     for store, shared in _stores(call, models):
+        if shared and is_outdated(store.state()):
+            migrated(store, shared)
         whose = f"In the layer of {store.recipient.decode(errors='replace')!r}: " if store.recipient else ""
         faults.setdefault(store.name, []).extend(whose + fault for fault in check(store, shared))
     texts = {name: [*found, "`spamd rebuild` mends this."] if found else ["exact"] for name, found in faults.items()}

@@ -43,7 +43,7 @@ class Adaptive(Estimator):
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:
         standing = prior.copy()
         standing[self.spam] -= self.cut_off
-        apply_corrections(counts, features.offsets, evidence, standing)
+        apply_corrections(counts, features.offsets, features.spans, evidence, standing)
 
     def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         bars, scales = bars_of(totals, self.spam, self.cut_off), self._scales(totals)

@@ -9,12 +9,10 @@ from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Flags, Floats
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
+from spamd.features.tokenizer import is_mail
 
-OWN, RIVALS, IN_STEP, VOTE = range(4)
+OWN, RIVALS, IN_STEP, OWN_VOTES, VOTE = range(5)
 """The columns of a tally."""
-
-LONG = 250
-"""A message with so many features has boilerplate in common with others."""
 
 _LEAST_BANDS = 2
 _DISPUTED = 2  # votes on both sides: corrections have gone back and forth, so the words decide again
@@ -22,11 +20,11 @@ _NARROWLY = 0.1
 
 
 @compiled
-def apply_corrections(counts: Counts, offsets: Indices, evidence: Floats, standing: Floats) -> None:
+def apply_corrections(counts: Counts, offsets: Indices, spans: Indices, evidence: Floats, standing: Floats) -> None:
     """Give a corrected message just enough evidence to win. ``standing`` is each label's score without any."""
     for message in range(len(offsets) - 1):
         start, end = offsets[message], offsets[message + 1]
-        label = _corrected_to(counts, end - HASHES, end - start)
+        label = _corrected_to(counts, end - HASHES, spans, start, end)
         if label >= 0:
             joint = standing.copy()
             for feature in range(start, end):
@@ -37,11 +35,13 @@ def apply_corrections(counts: Counts, offsets: Indices, evidence: Floats, standi
 
 
 @compiled
-def tally(counts: Counts, offsets: Indices, hashes: Indices, labels: Indices, winners: Indices, new: Flags) -> Indices:
-    """For each example: the most near-duplicates with its label, with another, and among those before it here; and
-    its vote. ``hashes`` numbers the distinct hashes of the fingerprints.
+def tally(
+    counts: Counts, offsets: Indices, spans: Indices, hashes: Indices, labels: Indices, winners: Indices, new: Flags
+) -> Indices:
+    """For each example: the most near-duplicates with its label, with another, and among those before it here; their
+    votes for its label; and its own vote. ``hashes`` numbers the distinct hashes of the fingerprints.
     """
-    half, found = counts.shape[1] // 2, np.zeros((len(labels), 4), np.int32)
+    half, found = counts.shape[1] // 2, np.zeros((len(labels), 5), np.int32)
     added, own = np.zeros((hashes.size, 2 * half), np.int32), np.empty((HASHES, 2 * half), np.int32)
     for example, label in enumerate(labels):
         start, end, lead = offsets[example], offsets[example + 1], 0
@@ -54,10 +54,11 @@ def tally(counts: Counts, offsets: Indices, hashes: Indices, labels: Indices, wi
                     found[example, RIVALS] = max(found[example, RIVALS], own[n, other])
                     rival_votes = max(rival_votes, own[n, half + other])
             found[example, OWN] = max(found[example, OWN], own[n, label])
+            found[example, OWN_VOTES] = max(found[example, OWN_VOTES], own[n, half + label])
             found[example, IN_STEP] = max(found[example, IN_STEP], added[hashes[example, n], label])
             if n == 0 or min(rival_votes, own[n, half + label]) < _DISPUTED:
                 lead = max(lead, rival_votes - own[n, half + label])
-        corrected = _corrected_to(own, 0, end - start)
+        corrected = _corrected_to(own, 0, spans, start, end)
         if (corrected if corrected >= 0 else winners[example]) != label:
             found[example, VOTE] = lead + 1
         for n in range(HASHES if new[example] else 0):
@@ -78,7 +79,7 @@ def undisputed(counts: Counts, first: int, label: int) -> int:
 
 
 @compiled
-def _corrected_to(counts: Counts, first: int, size: int) -> int:
+def _corrected_to(counts: Counts, first: int, spans: Indices, start: int, end: int) -> int:
     """The label that corrections give to the fingerprint that starts at a row, or -1."""
     half, label, ahead = counts.shape[1] // 2, -1, 0
     for row in range(first, first + HASHES):
@@ -93,8 +94,8 @@ def _corrected_to(counts: Counts, first: int, size: int) -> int:
             ahead += 1 if leader == label else -1
     if ahead < _LEAST_BANDS:
         return -1
-    # Among long messages, one label does not overrule two.
-    for row in range(first, first + HASHES if size >= LONG else first):
+    # Mails have boilerplate in common, so among them one label does not overrule two.
+    for row in range(first, first + HASHES if is_mail(spans, start, end) else first):
         for each in range(half):
             if each != label and counts[row, each] > 1:
                 return -1

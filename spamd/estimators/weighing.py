@@ -6,11 +6,11 @@ import numpy as np
 
 from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Flags, Floats, Scores, Totals, support
-from spamd.estimators.corrections import IN_STEP, LONG, OWN, RIVALS, VOTE, tally
+from spamd.estimators.corrections import IN_STEP, OWN, OWN_VOTES, RIVALS, VOTE, tally
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, Features
-from spamd.features.tokenizer import BODY_PAIRS, MAIL_WORDS
+from spamd.features.tokenizer import BODY_PAIRS, is_mail
 from spamd.weight import UNIT, Weight
 
 _FIRST_SURPRISE, _FIRST_EXAMPLES = 1, 400  # before every label has an example, nothing can be said to surprise
@@ -19,7 +19,9 @@ _LEAST_NOISE, _NOISE_BY_DOUBT, _SUSPICION = 0.01, 28, 0.825
 _FLAT_CONTRADICTION, _DOUBT_SLOPE = 6, 0.75
 _FEW, _RARE, _RARE_ALLOWANCE = 4, 1.5, 2.67
 _CONFIRMED, _MOST_DOUBTED = 1.5, 0.7
-_WAVE_BELIEF, _WAVE_MARGIN, _WAVE_BOOST, _WAVE_SHARE, _WAVE_KNOWN = 8, 2.8, 0.5, 0.22, 8
+_WAVE_BELIEF, _WAVE_BOOST, _WAVE_SHARE, _WAVE_KNOWN = 8, 1.5, 0.22, 8
+_WAVE_MARGIN, _SECONDED_MARGIN = 2, 6
+_SHORT = 250  # features
 _COUNTED_NEAR_DUPLICATES = 3
 _TAUGHT_IN_STEP = 3
 
@@ -30,7 +32,7 @@ def weights_of(
     rows = features.offsets[1 : len(labels) + 1, None] + np.arange(-HASHES, 0)
     hashes = np.unique(features.keys[rows], return_inverse=True)[1].astype(np.int32).reshape(rows.shape)
     is_ready = all(totals.examples)
-    near = tally(counts, features.offsets, hashes, labels, scores.winners if is_ready else labels, new)
+    near = tally(counts, features.offsets, features.spans, hashes, labels, scores.winners if is_ready else labels, new)
     repeats, votes = (near[:, OWN] >= _COUNTED_NEAR_DUPLICATES).tolist(), near[:, VOTE].tolist()
     if not is_ready:
         surprise = _FIRST_SURPRISE if sum(totals.counted) < _FIRST_EXAMPLES else 0
@@ -66,35 +68,37 @@ def _surprise_and_doubt(
         )  # the examples of one step are scored without each other
         judged, is_confirmed = odds + allowance[n], near[n, OWN] > 0 and near[n, RIVALS] == 0
         belief = _SUSPICION * judged - math.log(noise[n]) + (_CONFIRMED if is_confirmed else 0)
-        surprise, in_step = _logistic(-_CAUTION * odds), is_confirmed and near[n, IN_STEP] > 0
-        if (
-            label == spam
-            and odds < _WAVE_KNOWN
-            and _is_of_a_wave(counts, spans, offsets[n], offsets[n + 1], spam, in_step)
-        ):
-            belief += _WAVE_BELIEF
-            if new[n]:
-                surprise = _logistic(_CAUTION * (_WAVE_MARGIN - odds))
-                surprise *= 1 + _WAVE_BOOST * surprise
+        surprise = _logistic(-_CAUTION * odds)
+        # Spam comes in waves, whose first labels must be enough even if its words look normal.
+        if label == spam and odds < _WAVE_KNOWN:
+            start, end = offsets[n], offsets[n + 1]
+            is_short = end - start < _SHORT and not is_mail(spans, start, end)
+            # Two wrong labels in one long-lived family of mail are too common for the second to settle it.
+            is_next = near[n, OWN] == 2 or (near[n, OWN] == 1 and is_short)
+            if new[n] and is_confirmed and near[n, OWN_VOTES] and is_next:
+                belief, surprise = belief + _WAVE_BELIEF, _WAVE_BOOST * _logistic(_CAUTION * (_SECONDED_MARGIN - odds))
+            elif is_short and _repeats_spam(counts, spans, start, end, spam):
+                belief += _WAVE_BELIEF
+                if new[n]:
+                    surprise = _logistic(_CAUTION * (_WAVE_MARGIN - odds))
+                    surprise *= 1 + (_WAVE_BOOST - 1) * surprise
         found[0, n] = round(UNIT * surprise * _logistic(belief))
         found[1, n] = round(UNIT * _logistic(-_DOUBT_SLOPE * (judged + _FLAT_CONTRADICTION)))
     return found
 
 
 @compiled
-def _is_of_a_wave(counts: Counts, spans: Indices, start: int, end: int, spam: int, in_step: bool) -> bool:
-    """Whether it is a short text, with a near-duplicate in its step or many pairs that only spam has taught.
+def _repeats_spam(counts: Counts, spans: Indices, start: int, end: int, spam: int) -> bool:
+    """Whether many of a message's pairs were taught only by spam.
 
     A short wave mutates faster than its fingerprints can follow, yet its labels must confirm each other.
     """
     half, pairs, taught = counts.shape[1] // 2, 5, 0
     for at in range(start, end):
-        if spans[at, FAMILY] == MAIL_WORDS or end - start >= LONG:
-            return False
         if spans[at, FAMILY] == BODY_PAIRS:
             pairs += 1
             taught += 0 < counts[at, half + spam] == counts[at, half:].sum()
-    return in_step or taught > _WAVE_SHARE * pairs
+    return taught > _WAVE_SHARE * pairs
 
 
 @compiled

@@ -8,7 +8,7 @@ import numpy as np
 from spamd.compiled import Codes, Indices, compiled
 from spamd.features.columns import column_values
 from spamd.features.fingerprint import HASHES, fingerprints
-from spamd.features.keys import BAND, BOTH, COPY, SURPRISE_ONLY, Families, Features, distinct
+from spamd.features.keys import BAND, BOTH, COPY, FAMILY, SURPRISE_ONLY, Families, Features, distinct
 from spamd.features.magnitudes import magnitudes
 from spamd.message.document import Document
 from spamd.text import disguise
@@ -50,6 +50,15 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
         ]
     count = len(documents)
     return distinct(*_spans(*cut(texts, _ENVELOPE * count, _VALUES * count), count), FAMILIES, salt)
+
+
+@compiled
+def is_mail(spans: Indices, start: int, end: int) -> bool:
+    """Of the message with these features."""
+    at = start
+    while at < end and spans[at, FAMILY] != MAIL_WORDS:
+        at += 1
+    return at < end
 
 
 @compiled
