@@ -1,6 +1,7 @@
 """What one example adds to a model. It is stored with the example, so that subtracting it is exact."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 UNIT = 32
 """Surprise and doubt are integers, of which this many make one."""
@@ -11,6 +12,8 @@ class Weight(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True)
     """How wrong the model was about the example, as far as it believed the label."""
     doubt: int = 0
     """How flatly the model contradicted the label."""
+    has_one_band: bool = False
+    """Whether it counts in the first band of its fingerprint alone, which is enough to notice a wave."""
     is_repeat: bool = False
     """Whether it is left out of the plain counts, as one near-duplicate too many."""
     vote: int = 0
@@ -29,4 +32,4 @@ class Weight(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True)
                 kept.append((cause, surprise, doubt))
                 undone = None
         surprise, doubt = undone or (self.surprise, self.doubt)
-        return Weight(surprise, doubt, self.is_repeat, self.vote, tuple(kept))
+        return replace(self, surprise=surprise, doubt=doubt, rehearsals=tuple(kept))

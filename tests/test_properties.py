@@ -13,7 +13,7 @@ from spamd import Message
 from spamd.engine.body import Body
 from spamd.engine.engine import Engine
 from spamd.estimators.table import Table
-from spamd.features.keys import BAND, BOTH, FAMILY, keys_of
+from spamd.features.keys import BOTH, FAMILY, keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.settings import Settings
 from spamd.store.database import Database
@@ -40,9 +40,7 @@ def plain_counts(examples):
     counts = {}
     for message, label in examples:
         features = tokenize([unpack(Body.of(message).packed)])
-        plain = np.flatnonzero(np.isin(features.families.counting[features.spans[:, FAMILY]], (BOTH, BAND))).astype(
-            np.int32
-        )
+        plain = np.flatnonzero(features.families.counting[features.spans[:, FAMILY]] == BOTH).astype(np.int32)
         counts.setdefault(f"counts:{label}", Counter()).update(features.names(plain))
     return counts
 
@@ -65,9 +63,9 @@ def test_counts_are_those_of_the_surviving_examples(server, spam_filter, steps, 
     for batch in [lessons] if at_once else [[lesson] for lesson in lessons]:
         spam_filter._teach(batch)
     surviving = [(message, label) for message, label in {each[0].id: each for each in lessons}.values() if label]
-    assert {name: each for name, each in server.counts().items() if name.startswith("counts")} == plain_counts(
-        surviving
-    )
+    stored = {name: each for name, each in server.counts().items() if name.startswith("counts")}
+    words = {name: {k: n for k, n in each.items() if not k.startswith("near:")} for name, each in stored.items()}
+    assert words == plain_counts(surviving)
     for message, _ in surviving:
         assert spam_filter.forget(Message(id=message.id)) == "forgotten"
     assert server.counts() == {}

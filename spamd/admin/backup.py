@@ -55,6 +55,7 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     envelope: Text = ""
     features: dict[str, str] | None = None
     doubt: Amount = 0
+    one_band: bool = False
     repeat: bool = False
     vote: Annotated[int, Meta(ge=0, lt=2**30)] = 0
     rehearsals: tuple[tuple[Time, Amount, Amount], ...] = ()
@@ -182,6 +183,6 @@ def _example(
 def _version(found: _Example) -> Earlier:
     document = Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None)
     packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
-    rest = found.doubt, found.repeat, found.vote, found.rehearsals
+    rest = found.doubt, found.one_band, found.repeat, found.vote, found.rehearsals
     weight = None if found.weight is None else Weight(found.weight, *rest)
     return Earlier(found.label, found.time, weight, found.content, packed, found.current_at, owner)

@@ -15,7 +15,7 @@ from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, Keys, keys_of
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.model.counts import Delta, Logged
-from spamd.store.model.state import State
+from spamd.store.model.state import EXAMPLE_TOTALS, State
 from spamd.store.model.store import ModelStore
 from spamd.weight import Weight
 
@@ -62,11 +62,11 @@ class Model:
 
     def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
-        labels, kinds = self.estimator.labels, ("examples", "repeats", "doubt")
-        examples, repeats, doubt = (state.totals([f"{kind}:{label}" for label in labels]) for kind in kinds)
+        fields = ([f"{kind}:{label}" for label in self.estimator.labels] for kind in EXAMPLE_TOTALS)
+        examples, repeats, doubt, one_band = map(state.totals, fields)
         self._seen = state.head if any(examples) else ""
         counted = [every - some for every, some in zip(examples, repeats, strict=True)]
-        self.totals = Totals(examples, state.totals(self.stored.columns), counted, doubt, self._values)
+        self.totals = Totals(examples, state.totals(self.stored.columns), counted, doubt, one_band, self._values)
 
     def counts(self, features: Features) -> Counts:
         """A row for each feature."""

@@ -15,7 +15,7 @@ from spamd.features.version import VERSION
 from spamd.settings import ModelSettings
 from spamd.store.model.examples import Example
 from spamd.store.model.lock import ModelLock
-from spamd.store.model.state import example_totals
+from spamd.store.model.state import EXAMPLE_TOTALS, example_totals
 from spamd.store.model.store import Change, ModelStore
 
 Examples = Sequence[tuple[bytes, Example]]
@@ -61,9 +61,9 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
             for label in settings.labels
             if not examples[f"examples:{label}"] == state.examples.get(label, 0) == store.count_since(label)
         ]
-        fields = [f"{kind}:{label}" for kind in ("repeats", "doubt") for label in settings.labels]
+        fields = [f"{kind}:{label}" for kind in EXAMPLE_TOTALS[1:] for label in settings.labels]
         if state.totals(fields) != [examples[each] for each in fields]:
-            faults.append("The totals of doubt and repeats differ from the sum of the examples.")
+            faults.append("The totals of the examples' weights differ from the sum of the examples.")
         stored = store.counts(settings.labels)
         for number, (column, size) in enumerate(zip(stored.columns, stored.sizes(), strict=True)):
             expected, matching = table.counts[:, number], [np.zeros(0, np.uint64)]

@@ -45,4 +45,5 @@ def spam_bar(bars: Bars, plain: float, near_duplicates: int) -> float:
 
 def plain_totals(totals: Totals) -> list[int]:
     """For each label, without its fingerprints."""
-    return [max(total - BANDS * count, 0) for total, count in zip(totals.columns, totals.examples, strict=False)]
+    rows = zip(totals.columns, totals.examples, totals.with_one_band, strict=False)
+    return [max(total - BANDS * (examples - some) - some, 0) for total, examples, some in rows]

@@ -31,6 +31,7 @@ class Totals(NamedTuple):
     """For each label, its examples without the repeats."""
     doubt: list[int]
     """For each label, that of its examples."""
+    with_one_band: list[int]
     values: Mapping[str, int]
     """For each column of a table, its distinct values. Only kept for estimators that ask."""
 

@@ -11,8 +11,10 @@ from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
 from spamd.features.tokenizer import is_mail
 
-OWN, RIVALS, IN_STEP, OWN_VOTES, VOTE = range(5)
-"""The columns of a tally."""
+OWN, RIVALS, IN_STEP, OWN_VOTES, SHARED_BANDS, VOTE = range(6)
+"""The columns of a tally: an example's near-duplicates with its label, with another, and earlier in its step; the
+votes and the bands of those with its label; and its own vote.
+"""
 
 _LEAST_BANDS = 2
 _DISPUTED = 2  # votes on both sides: corrections have gone back and forth, so the words decide again
@@ -38,10 +40,8 @@ def apply_corrections(counts: Counts, offsets: Indices, spans: Indices, evidence
 def tally(
     counts: Counts, offsets: Indices, spans: Indices, hashes: Indices, labels: Indices, winners: Indices, new: Flags
 ) -> Indices:
-    """For each example: the most near-duplicates with its label, with another, and among those before it here; their
-    votes for its label; and its own vote. ``hashes`` numbers the distinct hashes of the fingerprints.
-    """
-    half, found = counts.shape[1] // 2, np.zeros((len(labels), 5), np.int32)
+    """A row for each example. ``hashes`` numbers the distinct hashes of their fingerprints."""
+    half, found = counts.shape[1] // 2, np.zeros((len(labels), 6), np.int32)
     added, own = np.zeros((hashes.size, 2 * half), np.int32), np.empty((HASHES, 2 * half), np.int32)
     for example, label in enumerate(labels):
         start, end, lead = offsets[example], offsets[example + 1], 0
@@ -55,6 +55,7 @@ def tally(
                     rival_votes = max(rival_votes, own[n, half + other])
             found[example, OWN] = max(found[example, OWN], own[n, label])
             found[example, OWN_VOTES] = max(found[example, OWN_VOTES], own[n, half + label])
+            found[example, SHARED_BANDS] += 1 if own[n, label] else 0
             found[example, IN_STEP] = max(found[example, IN_STEP], added[hashes[example, n], label])
             if n == 0 or min(rival_votes, own[n, half + label]) < _DISPUTED:
                 lead = max(lead, rival_votes - own[n, half + label])

@@ -7,7 +7,7 @@ from spamd.estimators.base import Floats, Scores, Totals
 from spamd.estimators.table import Counts
 from spamd.weight import UNIT, Weight
 
-_STRENGTH, _MOST_LIFT, _LENGTH_EXPONENT = 28, 150, 0.52
+_STRENGTH, _MOST_LIFT, _LENGTH_EXPONENT = 34, 150, 0.52
 _CAUTION = 0.5
 
 

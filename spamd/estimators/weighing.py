@@ -6,7 +6,7 @@ import numpy as np
 
 from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Flags, Floats, Scores, Totals, support
-from spamd.estimators.corrections import IN_STEP, OWN, OWN_VOTES, RIVALS, VOTE, tally
+from spamd.estimators.corrections import IN_STEP, OWN, OWN_VOTES, RIVALS, SHARED_BANDS, VOTE, tally
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, Features
@@ -36,16 +36,17 @@ def weights_of(
     repeats, votes = (near[:, OWN] >= _COUNTED_NEAR_DUPLICATES).tolist(), near[:, VOTE].tolist()
     if not is_ready:
         surprise = _FIRST_SURPRISE if sum(totals.counted) < _FIRST_EXAMPLES else 0
-        return [Weight(0 if is_repeat else surprise, 0, is_repeat) for is_repeat in repeats]
+        return [Weight(0 if is_repeat else surprise, 0, False, is_repeat) for is_repeat in repeats]
     counted, doubt = np.maximum(totals.counted, 1), np.array(totals.doubt) / UNIT
     noise = (_LEAST_NOISE + _NOISE_BY_DOUBT * doubt.sum() / (counted.sum() + 20)) * counted / (counted + _FEW)
     noise[doubt > _MOST_DOUBTED * counted] = 1e-99  # if most of a label's examples look wrong, the model is
     # The model knows too little of a rare label to contradict it.
     allowance = _RARE_ALLOWANCE * np.maximum(np.log(counted.max() / counted) - _RARE, 0)
     given = support(scores, labels), noise[labels], allowance[labels], near, labels, new, spam
-    return list(
-        map(Weight, *_surprise_and_doubt(counts, features.offsets, features.spans, *given).tolist(), repeats, votes)
-    )
+    surprises, doubts = _surprise_and_doubt(counts, features.offsets, features.spans, *given)
+    # Most examples teach nothing and are like no other, and their bands would double what they store.
+    one_band = (surprises == 0) & (near[:, VOTE] == 0) & (near[:, OWN] == 0)
+    return list(map(Weight, surprises.tolist(), doubts.tolist(), one_band.tolist(), repeats, votes))
 
 
 @compiled
@@ -73,8 +74,8 @@ def _surprise_and_doubt(
         if label == spam and odds < _WAVE_KNOWN:
             start, end = offsets[n], offsets[n + 1]
             is_short = end - start < _SHORT and not is_mail(spans, start, end)
-            # Two wrong labels in one long-lived family of mail are too common for the second to settle it.
-            is_next = near[n, OWN] == 2 or (near[n, OWN] == 1 and is_short)
+            # Long messages have boilerplate in common, so they need a closer likeness and one more label.
+            is_next = near[n, OWN] < 3 if is_short else near[n, OWN] == 2 and near[n, SHARED_BANDS] >= 3
             if new[n] and is_confirmed and near[n, OWN_VOTES] and is_next:
                 belief, surprise = belief + _WAVE_BELIEF, _WAVE_BOOST * _logistic(_CAUTION * (_SECONDED_MARGIN - odds))
             elif is_short and _repeats_spam(counts, spans, start, end, spam):

@@ -8,7 +8,7 @@ import numpy as np
 from spamd.compiled import Codes, Indices, compiled
 from spamd.features.columns import column_values
 from spamd.features.fingerprint import HASHES, fingerprints
-from spamd.features.keys import BAND, BOTH, COPY, FAMILY, SURPRISE_ONLY, Families, Features, distinct
+from spamd.features.keys import BAND, BOTH, COPY, FAMILY, FIRST_BAND, SURPRISE_ONLY, Families, Features, distinct
 from spamd.features.magnitudes import magnitudes
 from spamd.message.document import Document
 from spamd.text import disguise
@@ -23,6 +23,7 @@ FAMILIES = Families(
         *[(f"{measure}:", BOTH) for measure in ("length", "tokens", "capitals", "digits", "longest")],
         *[(f"disguise:{kind}", BOTH) for kind in disguise.KINDS],
         ("corrected:", COPY),
+        ("near:", FIRST_BAND),
         ("near:", BAND),
     ]
 )
@@ -131,6 +132,6 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
             for at in range(1, _HASH_LENGTH):
                 digit = np.uint32(hashes[message, n] >> np.uint64(64 - 5 * at)) & 31
                 codes[size + at] = digit + (_ZERO if digit < 10 else _LETTER - 10)
-            count, size = add(count, size, size + _HASH_LENGTH, _COPY + min(n, 1), -1), size + _HASH_LENGTH
+            count, size = add(count, size, size + _HASH_LENGTH, _COPY + min(n, 2), -1), size + _HASH_LENGTH
         offsets[message + 1] = count
     return codes[:size], spans, offsets

@@ -106,7 +106,7 @@ class Learner(NamedTuple):
         room = dict(zip(estimator.labels, self.model.totals.examples, strict=True)) if estimator.weighs else {}
         for count, each in enumerate(step):
             taken[each.label] = taken.get(each.label, 0) + 1
-            if each.id in seen or taken[each.label] > 1 + room.get(each.label, 2**30) // _GROWTH:
+            if each.id in seen or taken[each.label] > 1 + room.get(each.label or "", 2**30) // _GROWTH:
                 return step[:count]
             seen.add(each.id)
         return step

@@ -15,6 +15,9 @@ from spamd.store.redis.client import as_dict
 FORMAT = 2
 """``engine/migrations.py`` says how each earlier one opens."""
 
+EXAMPLE_TOTALS = ("examples", "repeats", "doubt", "one_band")
+"""Each is a field for each label, as ``KIND:LABEL``."""
+
 
 class State:
     """At one moment."""
@@ -58,6 +61,7 @@ def example_totals(examples: Sequence[Example]) -> Counter[str]:
     """What some examples add to the fields that are no column's total."""
     totals = Counter({f"examples:{label}": n for label, n in Counter([each.label for each in examples]).items()})
     totals.update([f"repeats:{each.label}" for each in examples if each.weight.is_repeat])
+    totals.update([f"one_band:{each.label}" for each in examples if each.weight.has_one_band])
     for each in [each for each in examples if each.weight.doubt]:
         totals[f"doubt:{each.label}"] += each.weight.doubt
     return totals
