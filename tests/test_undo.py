@@ -94,3 +94,24 @@ def test_forgetting_labels_in_any_order_undoes_what_they_rehearsed(server, taugh
     for message in random.Random(1).sample(added, len(added)):
         taught.forget(message)
     assert server.counts() == before
+
+
+def test_an_undone_relabel_brings_back_no_rehearsal_whose_cause_is_gone(server, spam_filter, listening):
+    pairs, http = (
+        [(Message(text, id=str(n)), label) for n, (text, label) in enumerate(sample.examples())],
+        listening().http,
+    )
+    random.Random(1).shuffle(pairs)
+    for pair in pairs[:20]:
+        spam_filter.learn(*pair)
+    before = server.counts()
+    for pair in pairs[20:]:
+        spam_filter.learn(*pair)
+    flips = [
+        {"id": each.id, "label": {"spam": "ham"}.get(label, "spam"), "undoable": True} for each, label in pairs[:20]
+    ]
+    tickets = [{"undo": each["undo"]} for each in http.post("/v1/feedback", json=flips).json()]
+    for message, _ in pairs[20:]:
+        spam_filter.forget(message)
+    http.post("/v1/feedback", json=tickets)
+    assert server.counts() == before

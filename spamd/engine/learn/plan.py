@@ -46,6 +46,8 @@ def _undone(undo: Undo, old: Example | None, estimator: Estimator, erased_at: in
         if undo.given_at <= erased_at:
             raise InputError("Something was erased since, which an undo might bring back. Label it again.")
         estimator.settings.label(undo.before.label)
+        if old and old.earlier and old.earlier[-1].time == undo.before.time:
+            return old.as_it_was(len(old.earlier) - 1)  # the ticket's copy knows of no rehearsal undone since
     return undo.before
 
 
