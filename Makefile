@@ -3,14 +3,17 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-chaos test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
 
 test: .venv/installed-dev redis test-programs
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
-	$(BIN)/pytest -n 2 $(TESTS)
+	$(BIN)/pytest -n 3 $(TESTS)
+
+test-chaos: .venv/installed-dev redis
+	$(BIN)/pytest -n 2 tests/chaos_runs.py
 
 test-servers: test .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/redis/bin/redis-server $(BIN)/pytest -n 2 $(TESTS)

@@ -1,18 +1,6 @@
-import pytest
-
 from benchmarks import chaos
 
 
-@pytest.mark.parametrize(
-    ("deployment", "faults"), [("one-server", 21), ("private", 6), ("cluster", 14), ("sentinel", 4)]
-)
-def test_a_short_chaos_run_does_no_damage(deployment, faults):
-    result = chaos.run(2000, faults, deployment=deployment)
+def test_a_short_chaos_run_does_no_damage():
+    result = chaos.run(2000, 21, deployment="one-server")
     assert not any(result.damage.values()), result
-
-
-@pytest.mark.parametrize(
-    ("safeguard", "fault", "damage"), [("pending-check", "frozen", "doubled"), ("receipts", "cut", "wrong outcomes")]
-)
-def test_it_fails_without_a_safeguard(safeguard, fault, damage):
-    assert chaos.run(2000, 12, only=fault, without=safeguard).damage[damage]
