@@ -3,14 +3,17 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-chaos test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-docs test-chaos test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
 
 test: .venv/installed-dev redis test-programs
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
-	$(BIN)/pytest -n 3 $(TESTS)
+	$(BIN)/pytest -n 2 --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
+
+test-docs: .venv/installed-dev redis test-programs
+	$(BIN)/pytest -n 2 tests/test_docs.py
 
 test-chaos: .venv/installed-dev redis
 	$(BIN)/pytest -n 2 tests/chaos_runs.py
