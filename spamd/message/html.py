@@ -40,10 +40,15 @@ _SPACE, _NO_BREAK_SPACE = ord(" "), 0xA0
 _NBSP = tuple(map(ord, "&nbsp;"))
 
 
+class Link(NamedTuple):
+    target: str
+    shown: str
+
+
 class Rendered(NamedTuple):
     text: str
     hidden: str
-    links: list[str]
+    links: list[Link]
 
 
 def read_html(html: str) -> Rendered:
@@ -52,7 +57,7 @@ def read_html(html: str) -> Rendered:
     hidden = np.zeros(len(tags) + 1, np.bool_)  # for the text before each tag, and after the last
     hides = bool(any_flags & MAY_HIDE) and _find_hidden(html, tags, hidden)
     starts = tags[(tags[:, LINK] > 0) & ~hidden[1:], LINK][:_MOST_LINKS].tolist()
-    links = dict.fromkeys([found[0] for start in starts if (found := _LINK.match(html, start))])
+    links = dict.fromkeys([Link(found[0], "") for start in starts if (found := _LINK.match(html, start))])
     return Rendered(_text(codes, tags, ~hidden), _text(codes, tags, hidden) if hides else "", list(links))
 
 

@@ -58,7 +58,7 @@ def read_mail(raw: bytes) -> tuple[str, str, str]:
         from spamd.message.html import read_html  # loads the compiler, which a Client never needs
 
         rendered = [read_html(piece) for piece in pieces]
-        links += [f"link: {link}" for each in rendered for link in each.links[:_LINES]]
+        links += [f"link: {link.target[:127]}" for each in rendered for link in each.links[:_LINES]]
         structure += [f"hidden: {each.hidden[:_VALUE_BYTES]}" for each in rendered if each.hidden]
         shown = "\n".join([each.text for each in rendered]).strip()
         if plain_at is None:
