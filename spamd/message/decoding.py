@@ -5,11 +5,16 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-import webencodings
+from w3lib.encoding import html_body_declared_encoding, read_bom, resolve_encoding
 
+# Quoted text that belongs to no parameter of ours is matched too, so that nothing is found within it.
 _PARAMETER = re.compile(
-    rb"[;\s](boundary|charset|filename|name)(\*\d*+\*?)?\s*+=\s*+(?:\"([^\"]*+)\"?|([^;\s]*+))", re.I
+    rb'[;\s](boundary|charset|filename|name)(?:\*(\d{1,9}+))?(\*)?\s*+=\s*+(?:"((?>[^"\\]++|\\.?)*+)"?|([^;\s"]*+))'
+    rb'|"(?>[^"\\]++|\\.)*+"?',
+    re.I | re.S,
 )
+_ESCAPE = re.compile(rb"\\(.)|\r?\n")
+_COMMENT_SYNTAX = re.compile(rb'\\.|["()]', re.S)
 _PADDED_RUNS = 20_000  # some mailers pad every line
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bBqQ])\?([^?\n]*+(?>\n[ \t][^?\n]*+)*+)\?=(?:\s++(?==\?))?")
 _BASE64_LINES = re.compile(rb"(?>\s*+[A-Za-z0-9+/=]++[ \t\r]*+(?:\n|\Z))*+(?:\s*+[A-Za-z0-9+/]{6,}+=++)?")
@@ -18,6 +23,7 @@ _NOT_BASE64 = bytes(set(range(256)) - set(binascii.b2a_base64(bytes(range(256)) 
 _CODECS = {
     "": "utf-8",
     "us-ascii": "utf-8",
+    "utf-16": "utf-16",
     "utf-7": "utf-7",
     "hz-gb-2312": "hz",
     "iso-2022-kr": "iso2022_kr",
@@ -43,7 +49,12 @@ def decode_header(value: bytes, charset: bytes = b"") -> str:
 
 
 def decode_text(data: bytes, charset: bytes) -> str:
-    return data.decode(_codec(charset[:40]), "replace")
+    return data.decode(_codec(charset[:40]), "replace").removeprefix("\ufeff")
+
+
+def declared_charset(content: bytes) -> bytes:
+    """The charset that content names for itself, if any: by a byte order mark, a meta tag or an XML declaration."""
+    return (read_bom(content)[0] or html_body_declared_encoding(content) or "").encode()
 
 
 @lru_cache(maxsize=256)
@@ -51,25 +62,44 @@ def _codec(charset: bytes) -> str:
     label = charset.decode("ascii", "ignore").partition("*")[0].strip("'\" ").lower()
     if label in _CODECS:
         return _CODECS[label]
-    known = webencodings.lookup(label)
-    if known is None or known.name in ("replacement", "x-user-defined"):
+    known = resolve_encoding(label)
+    if known is None or known in ("replacement", "x-user-defined"):
         return "utf-8"
-    return _CODECS.get(known.name, "utf-16" if label == "utf-16" else known.codec_info.name)
+    return _CODECS.get(known, known)
 
 
 def parameters_of(value: bytes) -> dict[bytes, bytes]:
+    """A header's boundary, charset and names, as Python's ``email`` reads them. Bare values may hold any sign."""
     found: dict[bytes, bytes] = {}
-    extended: dict[bytes, bytes] = {}  # RFC 2231: in sections, percent-encoded, or both
-    for name, section, quoted, bare in _PARAMETER.findall(value):
-        if section:
-            piece = unquote_to_bytes(quoted or bare) if section.endswith(b"*") else quoted or bare
-            extended[name.lower()] = extended.get(name.lower(), b"") + piece
-        else:
-            found.setdefault(name.lower(), quoted or bare)
-    for name, joined in extended.items():
-        charset, *rest = joined.split(b"'", 2)
-        found[name] = decode_text(rest[1], charset).encode(errors="replace") if len(rest) == 2 else joined
+    extended: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}  # RFC 2231: in sections, percent-encoded, or both
+    for name, number, star, quoted, bare in _PARAMETER.findall(_without_comments(value) if b"(" in value else value):
+        name, text = name.lower(), _ESCAPE.sub(lambda escape: escape[1] or b"", quoted) or bare
+        if not (number or star):
+            found.setdefault(name, text)
+        elif name not in found or name.endswith(b"name"):  # a plain file name is a stand-in for old mail readers
+            extended.setdefault(name, {}).setdefault(int(number or 0), (star, text))
+    for name, numbered in extended.items():
+        sections, charset = [numbered[number] for number in sorted(numbered)], b""
+        if sections[0][0] and sections[0][1].count(b"'") >= 2:
+            charset, _, text = sections[0][1].split(b"'", 2)
+            sections[0] = b"*", text
+        joined = b"".join([unquote_to_bytes(text) if star else text for star, text in sections])
+        found[name] = decode_text(joined, charset).encode(errors="replace") if charset else joined
     return found
+
+
+def _without_comments(value: bytes) -> bytes:
+    """Comments nest. One that is never closed stays."""
+    kept, start, opened, depth, is_quoted = [], 0, 0, 0, False
+    for sign in _COMMENT_SYNTAX.finditer(value):
+        if sign[0] == b'"' and not depth:
+            is_quoted = not is_quoted
+        elif sign[0] == b"(" and not is_quoted:
+            opened, depth = opened if depth else sign.start(), depth + 1
+        elif sign[0] == b")" and depth and not (depth := depth - 1):
+            kept.append(value[start:opened])
+            start = sign.end()
+    return b" ".join([*kept, value[start:]])
 
 
 def decode_transfer(data: bytes, encoding: bytes) -> bytes:

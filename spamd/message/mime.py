@@ -23,6 +23,7 @@ _HEADER_BLOCK = re.compile(rb"(?>[!-9;-~]++[ \t]*+:[^\n]*+\n?|[ \t][^\n]*+\n?|>?
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:[ \t]*+([^\n]*+(?>\n[ \t][^\n]*+)*+)", re.MULTILINE)
 _FIELD_START = re.compile(rb"\n[\w-]++:(?!//)")
+_LITERAL_BOUNDARY = re.compile(rb'boundary=(?:"([^"]++)|([^;\s]++))', re.I)
 _MEDIA_TYPE = re.compile(rb"[\w.+-]{1,60}/[\w.+-]{1,100}")
 # Delimiters, headers, and the content of parts that hold no text.
 _NO_TEXT = re.compile(
@@ -95,20 +96,29 @@ class _Reader:
         return self._parts <= 0 or self._dashed_lines <= 0 or self._header_bytes <= 0
 
     def parts(self, raw: bytes) -> Iterator[Part]:
-        delimiters: set[bytes] = set()
+        delimiters: dict[bytes, str] = {}  # from the outermost multipart inwards, with its parts' default type
         position, default_type = headers_start(raw), "text/plain"
         while True:
             headers, start = split_headers(raw, position)
             self._parts -= 1
             self._header_bytes -= start - position
             media_type, charset, filename, encoding, boundary = _describe(headers, default_type)
-            if boundary and media_type.startswith("multipart/"):
-                delimiters.add((b"--" + boundary)[:_DELIMITER_BYTES].rstrip())
-                default_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
             if media_type in _MESSAGES and encoding not in _ENCODINGS:
                 end, position, default_type = start, start, "text/plain"
             else:
-                end, position = self._next_delimiter(raw, start, delimiters)
+                is_multipart = media_type.startswith("multipart/")
+                inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
+                if is_multipart and boundary:
+                    delimiters[_delimiter(boundary)] = inner_type
+                end, position, met = self._next_delimiter(raw, start, delimiters)
+                # Some mail readers know no escapes or comments, and show the parts that they find without.
+                if is_multipart and not met and (literal := _literal_boundary(headers)):
+                    delimiters[_delimiter(literal)] = inner_type
+                    end, position, met = self._next_delimiter(raw, start, delimiters)
+                # Nobody sees what follows a closing delimiter, unless no part came before it.
+                while not is_multipart and met not in delimiters and met[:-2] in delimiters:
+                    _, position, met = self._next_delimiter(raw, position, delimiters)
+                default_type = delimiters.get(met, "text/plain")
             yield Part(headers, media_type, charset, filename, encoding, raw, start, end)
             if position >= len(raw):
                 return
@@ -116,16 +126,19 @@ class _Reader:
                 yield from self._salvage(raw, position)
                 return
 
-    def _next_delimiter(self, raw: bytes, start: int, delimiters: set[bytes]) -> tuple[int, int]:
-        """Where the content at ``start`` ends, and where the next part begins."""
+    def _next_delimiter(self, raw: bytes, start: int, delimiters: dict[bytes, str]) -> tuple[int, int, bytes]:
+        """Where the content at ``start`` ends, where the next part begins, and the delimiter between them."""
         at = max(start - 1, 0)
         while delimiters and (at := raw.find(b"\n--", at) + 1):
             self._dashed_lines -= 1
-            name = raw[at : at + _DELIMITER_BYTES].partition(b"\n")[0].rstrip()
-            if name in delimiters or (name.endswith(b"--") and name[:-2] in delimiters) or self._dashed_lines <= 0:
+            line = raw[at : at + _DELIMITER_BYTES].partition(b"\n")[0].rstrip()
+            name = line if line in delimiters else line.removesuffix(b"--")
+            if name in delimiters or self._dashed_lines <= 0:
+                while name in delimiters and next(reversed(delimiters)) != name:
+                    delimiters.popitem()  # the multiparts within have ended, so their delimiters are text again
                 end = at - 2 if raw.endswith(b"\r\n", 0, at) else at - 1
-                return max(end, start), raw.find(b"\n", at) + 1 or len(raw)
-        return len(raw), len(raw)
+                return max(end, start), raw.find(b"\n", at) + 1 or len(raw), line if self._dashed_lines > 0 else b""
+        return len(raw), len(raw), b""
 
     def _salvage(self, raw: bytes, position: int) -> Iterator[Part]:
         """As many texts again as there were parts, and the last one. Any dashed line counts as a delimiter.
@@ -139,6 +152,15 @@ class _Reader:
             position = part.end
         if last := _UP_TO_LAST_PART.match(raw, max(position, len(raw) - limits.SKIPPED_BYTES)):
             yield _next_text(raw, last.end(), len(raw))
+
+
+def _delimiter(boundary: bytes) -> bytes:
+    return (b"--" + boundary)[:_DELIMITER_BYTES].rstrip()
+
+
+def _literal_boundary(headers: Headers) -> bytes:
+    found = _LITERAL_BOUNDARY.search(dict(reversed(headers))[b"content-type"])
+    return found[1] or found[2] if found else b""
 
 
 def _next_text(raw: bytes, position: int, stop: int) -> Part:
@@ -162,9 +184,10 @@ def _describe(headers: Headers, default_type: str) -> _Description:
 
 def _description(content_type: bytes, disposition: bytes, encoding: bytes, default_type: str) -> _Description:
     content_type, encoding = content_type.lstrip(), encoding.strip().lower()
-    parameters = parameters_of(content_type + b";" + disposition)
+    parameters = parameters_of(content_type)
     found = _MEDIA_TYPE.match(content_type)
-    name = parameters.get(b"filename") or parameters.get(b"name")
+    names = parameters_of(b";" + disposition) | parameters if disposition else parameters
+    name = names.get(b"filename") or names.get(b"name")
     if encoding.startswith((b"base64", b"quoted-printable", b'"')):  # mail readers ignore quotes and comments
         encoding = next((known for known in _ENCODINGS if known in encoding), encoding)
     return (
