@@ -2,6 +2,7 @@
 
 import math
 import random
+import string
 import unicodedata
 
 import pytest
@@ -13,6 +14,7 @@ from spamd.features.fingerprint import HASHES
 from spamd.features.keys import keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.message.document import read
+from spamd.text.direction import as_shown
 
 PLAIN = "claim your free prize"
 DISGUISED = {
@@ -28,6 +30,32 @@ DISGUISED = {
         "claim your f r e e prize",
     ],
 }
+FONTS = [
+    "αႦƈԃҽϝɠԋιʝƙʅɱɳσρϙɾʂƚυʋɯxყȥ",
+    "αв¢∂єƒgнιנкℓмησρqяѕтυνωχуz",
+    "ค๒ς๔єŦﻮђเןкɭ๓ภ๏קợгรՇยשฬאץչ",
+    "ǟɮƈɖɛʄɢɦɨʝӄʟʍռօքզʀֆȶʊʋաӼʏʐ",
+    "ᏗᏰፈᎴᏋᎦᎶᏂᎥᏠᏦᏝᎷᏁᎧᎮᎤᏒᏕᏖᏬᏉᏇጀᎩፚ",
+    "ąცƈɖɛʄɠɧıʝƙƖɱŋơ℘զཞʂɬų۷ῳҳყʑ",
+    "ค๖¢໓ēfງhiวkl๓ຖ໐p๑rŞtนงຟxฯຊ",
+    "ﾑ乃ᄃり乇ｷムんﾉﾌズﾚﾶ刀のｱゐ尺丂ｲひ√Wﾒﾘ乙",
+    "卂乃匚ᗪ乇千Ꮆ卄丨ﾌҜㄥ爪几ㄖ卩Ɋ尺丂ㄒㄩᐯ山乂ㄚ乙",
+    "₳฿₵ĐɆ₣₲ⱧłJ₭Ⱡ₥₦Ø₱QⱤ₴₮ɄV₩ӾɎⱫ",
+    "åß¢Ðê£ghïjklmñðþqr§†µvwx¥z",
+    "ᗩᗷᑕᗪEᖴGᕼIᒍKᒪᗰᑎOᑭᑫᖇᔕTᑌᐯᗯ᙭Yᘔ",
+    "ΛBᄃDΣFGΉIJKᄂMПӨPQЯƧƬЦVЩXYZ",
+    "ꍏꌃꉓꀸꍟꎇꁅꃅꀤꀭꀘ꒒ꎭꈤꂦꉣꆰꋪꌗ꓄ꀎꃴꅏꊼꌩꁴ",
+    "ДБCDΞFGHIJҜLMИФPǪЯSΓЦVЩЖУZ",
+    "ábćdéfǵhíjḱĺḿńőṕqŕśtúvẃxӳź",
+    "🇦🇧🇨🇩🇪🇫🇬🇭🇮🇯🇰🇱🇲🇳🇴🇵🇶🇷🇸🇹🇺🇻🇼🇽🇾🇿",
+    "ꪖ᥇ᥴᦔꫀᠻᧁꫝỉꪮƙꪶꪑꪀꪮρꪇ᥅ᦓꪻꪊꪜ᭙᥊ꪗƺ",
+    "αɓ૮∂εƒɠɦเʝҡℓɱɳσρզ૨รƭµѵωאყƶ",
+    "ᴀʙᴄᴅᴇғɢʜɪᴊᴋʟᴍɴᴏᴘǫʀsᴛᴜᴠᴡxʏᴢ",
+    "ᎪᏴᏟᎠᎬҒᏀᎻᏆᎫᏦᏞᎷΝϴᏢϘᎡՏͲႮᏙᏔХᎽᏃ",
+    "ꓮꓐꓚꓓꓰꓝꓖꓧꓲꓙꓗꓡꓟꓠꓳꓑQꓣꓢꓔꓴꓦꓪꓫꓬꓜ",
+    "αbcdєfgԋijklmɳopqɾsƚυvwxyz",
+]
+RLO, LRO, PDF, LRI, RLI, PDI, LRM, RLM = "\u202e\u202d\u202c\u2066\u2067\u2069\u200e\u200f"
 
 
 def names(text=None, mail=None):
@@ -39,6 +67,63 @@ def names(text=None, mail=None):
 def test_a_disguise_hides_nothing_and_is_evidence(taught, kind, text):
     assert names(text) == [*names(PLAIN), f"disguise:{kind}"]
     assert taught.classify(text).score == taught.classify(PLAIN).score
+
+
+@pytest.mark.parametrize("font", FONTS)
+@pytest.mark.parametrize("plain", ["please check out my channel, you can win 500 in free money", "subscribe today"])
+def test_a_fancy_font_is_read_as_the_plain_words(font, plain):
+    found = names(plain.translate(str.maketrans(string.ascii_lowercase, font)))
+    assert [name for name in found if not name.startswith(("disguise", "capitals"))] == [
+        name for name in names(plain) if not name.startswith("capitals")
+    ]
+    assert {"disguise:look-alike", "disguise:styled"} & set(found)
+
+
+def test_a_fancy_word_leaves_the_language_around_it_alone():
+    assert names("Вы выиграли приз, это ƒяєє мσηєу")[:-1] == names("Вы выиграли приз, это free money")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        RLO + PLAIN[::-1] + PDF,
+        RLO + PLAIN[::-1],
+        LRM.join(f"{RLO}{word[::-1]}{PDF} " for word in PLAIN.split()),
+        f"{RLO}ezirp {LRO}your free{PDF} mialc{PDF}",
+        f"claim {RLI}{RLO}eerf ruoy{PDI} prize",
+        RLI + " ".join(LRI + word + PDI for word in reversed(PLAIN.split())) + PDI,
+        f"claim {RLO}ruoy\nfree pr{RLO}ezi",
+    ],
+)
+def test_reordered_text_is_read_as_it_is_shown(text):
+    assert names(text) == [*names(PLAIN), "disguise:invisible", "disguise:reversed"]
+
+
+def test_an_override_is_undone_beside_hebrew_and_of_hebrew():
+    assert names(f"שלום {LRM}{RLO}ezirp{PDF}") == [*names("שלום prize"), "disguise:reversed"]
+    assert names(LRO + "זכית בפרס"[::-1]) == [*names("זכית בפרס"), "disguise:reversed"]
+
+
+def test_subjects_and_file_names_are_read_as_they_are_shown():
+    mail = f'Subject: {RLO}ezirp\nContent-Type: application/x; name="bill{RLO}fdp.exe"\n\n'
+    assert {"subject:prize", "mail:pdf", "disguise:reversed"} <= set(names(mail=mail.encode()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{RLM}ربحت جائزة {LRM}iPhone 15{RLM} اتصل {LRO}+966 50 123{PDF}",
+        f"\u202bשלום, {LRI}Google{PDI} זה 12.5{PDF}",
+        f"{RLO}שלום עולם{PDF} Google",
+    ],
+)
+def test_ordinary_direction_marks_change_nothing(text):
+    assert names(text) == names("".join(char for char in text if unicodedata.category(char) != "Cf"))
+
+
+@given(st.text("aא1 (\n\t\u0301\ud800\u202a\u202b\u2068" + RLO + LRO + PDF + LRI + RLI + PDI + RLM, max_size=30))
+def test_reordering_loses_no_letter(text):
+    assert [as_shown(text)[0].count(char) for char in "aא1"] == [text.count(char) for char in "aא1"]
 
 
 def test_a_disguise_is_learnt(taught):
@@ -65,6 +150,16 @@ def test_ligatures_and_decomposed_accents_are_their_letters():
         ("無料でプレゼント", ["無", "で", "プ", "無 料", "ゼ ン"]),
         ("무료 상품", ["무", "무 료", "상 품"]),
         ("Tiếng Việt ΟΔΟΣ οδος", ["tiếng", "việt", "οδοσ"]),
+        ("Το νέο iPhone είναι στο Public", ["το", "νέο", "iphone", "στο"]),
+        ("Привіт, це є твій Samsung", ["привіт", "є", "samsung"]),
+        ("Բարեւ, սա Google-ի նոր հեռախոսն է", ["սա", "google", "նոր"]),
+        ("ซื้อiPhoneราคาถูก", ["iphone", "ร า"]),
+        ("Příliš žluťoučký kůň úpěl ďábelské ódy", ["příliš", "kůň"]),
+        ("Được ưu đãi đặc biệt ở Shopee", ["được", "ở", "shopee"]),
+        ("Eʋegbe ɖe ŋkɔ ƒe ɣeyiɣi kple WhatsApp", ["eʋegbe", "ŋkɔ", "ɣeyiɣi"]),
+        ("Ọjọ́ ẹ̀bùn", ["ọjọ́"]),
+        ("ᎣᏏᏲ ᏙᎯᏧ ᏣᎳᎩ ᎦᏬᏂᎯᏍᏗ", ["ᏣᎳᎩ"]),
+        ("🇺🇸🇬🇧 🇮🇩🇪🇸 🇦🇺🇫🇷", ["🇺", "🇬"]),
         ("👍🏽 ❤️ 👨‍👩‍👧 I a m", ["👍", "❤", "i", "a"]),
     ],
 )

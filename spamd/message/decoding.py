@@ -73,7 +73,7 @@ def parameters_of(value: bytes) -> dict[bytes, bytes]:
     found: dict[bytes, bytes] = {}
     extended: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}  # RFC 2231: in sections, percent-encoded, or both
     for name, number, star, quoted, bare in _PARAMETER.findall(_without_comments(value) if b"(" in value else value):
-        name, text = name.lower(), _ESCAPE.sub(lambda escape: escape[1] or b"", quoted) or bare
+        name, text = name.lower(), bare or b"".join(filter(None, _ESCAPE.split(quoted)))
         if not (number or star):
             found.setdefault(name, text)
         elif name not in found or name.endswith(b"name"):  # a plain file name is a stand-in for old mail readers

@@ -106,17 +106,17 @@ class _Reader:
             if media_type in _MESSAGES and encoding not in _ENCODINGS:
                 end, position, default_type = start, start, "text/plain"
             else:
-                is_multipart = media_type.startswith("multipart/")
-                inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
-                if is_multipart and boundary:
-                    delimiters[_delimiter(boundary)] = inner_type
+                if is_multipart := media_type.startswith("multipart/"):
+                    inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
+                    if boundary:
+                        delimiters[_delimiter(boundary)] = inner_type
                 end, position, met = self._next_delimiter(raw, start, delimiters)
                 # Some mail readers know no escapes or comments, and show the parts that they find without.
                 if is_multipart and not met and (literal := _literal_boundary(headers)):
                     delimiters[_delimiter(literal)] = inner_type
                     end, position, met = self._next_delimiter(raw, start, delimiters)
                 # Nobody sees what follows a closing delimiter, unless no part came before it.
-                while not is_multipart and met not in delimiters and met[:-2] in delimiters:
+                while met and not is_multipart and met not in delimiters and met[:-2] in delimiters:
                     _, position, met = self._next_delimiter(raw, position, delimiters)
                 default_type = delimiters.get(met, "text/plain")
             yield Part(headers, media_type, charset, filename, encoding, raw, start, end)

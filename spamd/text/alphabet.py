@@ -11,7 +11,10 @@ import numpy as np
 import unicodedata2 as unicode
 from numpy.typing import NDArray
 
-FOLDED = (1 << 21) - 1
+from spamd.text import fonts
+
+FOLDED = (1 << 20) - 1
+STAND_IN = 1 << 20  # may stand for a letter in a fancy font
 WORD = 1 << 21  # joins its neighbours of the same kind
 SINGLE = 1 << 22  # a token by itself: punctuation, symbols, scripts written without spaces
 MARK = 1 << 23  # belongs to the token before it
@@ -28,6 +31,8 @@ TABLE = np.zeros(0x110000, np.uint32)
 """0 for a code point that has not been met."""
 TWINS = np.zeros(0x110000, np.uint32)
 """For a Latin letter, the Cyrillic one that it passes for; for a Latin-like one, the Latin one."""
+LOOKS = np.zeros(0x110000, np.uint32)
+"""What a character may stand for in a fancy font, and its script."""
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "IDEOGRAPHIC")
 _LATIN_LIKE = ("CYRILLIC", "GREEK", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU", "CANADIAN")
@@ -36,15 +41,19 @@ _STYLED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|P
 # The letters that spammers swap. In italics, и looks like u.
 _CYRILLIC_TWINS = dict(zip("aeopcyxkuABEKMHOPCTYX", "аеорсухкиАВЕКМНОРСТУХ", strict=True))
 _LIGATURE = 4  # a few characters stand for whole phrases, which would swell a batch
-_PHONETIC = range(0x250, 0x2B0)
+_PHONETIC = "ɑɡɯ"  # most other phonetic letters also spell African languages
 
 
 def fill(codes: NDArray[np.uint32]) -> None:
     entries, unknown = dict[int, int](), set(codes[TABLE.take(codes) == 0].tolist())
+    unknown |= {code for code in range(128) if not TABLE[code]}  # any of them may come of undoing a font
     while unknown:
         code = unknown.pop()
         entries[code], plain = describe(chr(code)), unstyled(chr(code))
-        if twin := latin_twin(plain) if entries[code] & LATIN_LIKE else _CYRILLIC_TWINS.get(plain):
+        twin = latin_twin(plain) if entries[code] & LATIN_LIKE else _CYRILLIC_TWINS.get(plain, "")
+        LOOKS[code] = 0 if entries[code] & INVISIBLE else fonts.describe(chr(code), plain, twin)
+        entries[code] |= STAND_IN * fonts.is_stand_in(int(LOOKS[code]))
+        if twin:
             TWINS[code] = ord(twin)
             unknown |= {ord(twin)} - entries.keys()
     # At once, so that no other thread meets a letter whose twin has no entry yet.
@@ -59,7 +68,7 @@ def describe(char: str) -> int:
         return ord(" ")
     if is_blank(char):
         return INVISIBLE
-    if category == "Cs":
+    if category == "Cs" or ord(char) > FOLDED:  # the last plane is for private use
         return SINGLE | 0xFFFD
     plain = unstyled(char)
     if len(plain) > 1:
@@ -90,7 +99,7 @@ def unstyled(char: str) -> str:
     """The ordinary letters or digits that a character draws, or the character itself."""
     if letter := _STYLED_LETTER.search(unicode.name(char, "")):
         return letter[1].lower()
-    if ord(char) in _PHONETIC:
+    if char in _PHONETIC:
         return latin_twin(char) or char
     plain: str = unicode.normalize("NFKC", char)
     return plain if len(plain) == 1 or (unicode.category(char)[0] in "LM" and len(plain) <= _LIGATURE) else char

@@ -1,4 +1,4 @@
-"""Undo the disguises that span several letters: spacing, and look-alikes from another script.
+"""Undo the disguises that span several letters: spacing, fancy fonts, and look-alikes from another script.
 
 The tokenizer calls this only for the few texts in which it sees a sign of one.
 """
@@ -8,9 +8,10 @@ import numpy as np
 from spamd.compiled import Codes, compiled
 from spamd.text import alphabet
 from spamd.text.alphabet import DIGIT, LATIN, LATIN_LIKE, MARK, WORD
+from spamd.text.fonts import undo_font
 
-KINDS = ("invisible", "styled", "marks", "look-alike", "spaced")
-INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED = (1 << bit for bit in range(len(KINDS)))
+KINDS = ("invisible", "styled", "marks", "look-alike", "spaced", "reversed")
+INVISIBLE, STYLED, MARKS, LOOK_ALIKE, SPACED, REVERSED = (1 << bit for bit in range(len(KINDS)))
 LETTER = LATIN | LATIN_LIKE
 
 _SPACED_RUN = 4  # this many letters in a row, each standing alone, are a spaced word
@@ -19,14 +20,19 @@ _UNSEEN = alphabet.INVISIBLE
 
 
 @compiled
-def unmask(source: Codes, table: Codes, twins: Codes) -> tuple[Codes, int]:
+def unmask(source: Codes, table: Codes, twins: Codes, looks: Codes) -> tuple[Codes, int]:
     """The text as a reader takes it, and the disguises found, as bits."""
     text, size = np.empty(len(source), np.uint32), 0
     for code in source:  # written always and kept by arithmetic: senders choose where a branch would fail
         text[size], size = code, size + (table[code] & _UNSEEN == 0)
     joined, is_spaced = _join_spaced(text[:size], table)
     text = joined if is_spaced else text[:size]
-    return text, (SPACED if is_spaced else 0) | (LOOK_ALIKE if _unmix(text, table, twins) else 0)
+    is_font = undo_font(text, looks)
+    if is_font:
+        joined, is_still_spaced = _join_spaced(text, table)  # only now are all its letters known as such
+        text, is_spaced = joined if is_still_spaced else text, is_spaced or is_still_spaced
+    is_mixed = _unmix(text, table, twins)
+    return text, (SPACED if is_spaced else 0) | (LOOK_ALIKE if is_font or is_mixed else 0)
 
 
 @compiled

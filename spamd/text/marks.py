@@ -8,6 +8,8 @@ import unicodedata2 as unicode
 from spamd.text import alphabet
 
 _DECORATION = re.compile("[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]")
+# Yoruba, Ewe and others put tones on letters with which Unicode does not compose them.
+_TONE = re.compile("(?<=[ɛɔƐƆǝəɩʊẹọẸỌ])[\u0300-\u0304\u030c]")
 _LONGEST_REMEMBERED = 60
 _MOST_MARKS = 8  # composing sorts each run of marks in quadratic time, and no script needs a long one
 
@@ -33,7 +35,7 @@ def _compose_word(word: str) -> tuple[str, bool]:
         if marks <= _MOST_MARKS:
             letters.append(plain)
     composed = unicode.normalize("NFC", word := "".join(letters))
-    if not _DECORATION.search(composed):
+    if not _DECORATION.search(_TONE.sub("", composed)):
         return composed, False
     if composed == word:  # some of the decoration may already be part of a Latin letter
         word = "".join([unicode.normalize("NFD", char) if _plain(char)[1] & alphabet.LATIN else char for char in word])

@@ -7,8 +7,23 @@ import numpy as np
 
 from spamd.compiled import Codes, Indices, code_points, compiled
 from spamd.text import alphabet, disguise
-from spamd.text.alphabet import COMPOSITE, DIGIT, FOLDED, INVISIBLE, MARK, SINGLE, STYLED, SYNTAX, UPPER, WORD
+from spamd.text.alphabet import (
+    COMPOSITE,
+    DIGIT,
+    FOLDED,
+    INVISIBLE,
+    LATIN,
+    MARK,
+    SINGLE,
+    STAND_IN,
+    STYLED,
+    SYNTAX,
+    UPPER,
+    WORD,
+)
+from spamd.text.direction import CONTROL_CODES, as_shown
 from spamd.text.disguise import LETTER, unmask
+from spamd.text.fonts import may_hold_font
 from spamd.text.marks import compose
 
 FIRST_TOKEN, CHARACTERS, CAPITALS, DIGITS, DISGUISES = range(5)
@@ -17,7 +32,7 @@ FIRST_TOKEN, CHARACTERS, CAPITALS, DIGITS, DISGUISES = range(5)
 _LONGEST_TOKEN = 40
 _SPACE, _NEWLINE = ord(" "), ord("\n")
 _HIDDEN, _STYLED = disguise.INVISIBLE, disguise.STYLED
-_COMPOSITE, _UNKNOWN = 1 << 8, 1 << 9
+_COMPOSITE, _UNKNOWN, _DIRECTED, _STAND_INS = (1 << bit for bit in range(8, 12))
 # The last nine characters, two bits each for "part of a word" and "letter": four letters that stand alone.
 _RECENT, _FOUR_ALONE = 2**18 - 1, 0b00_11_00_11_00_11_00_11_00
 
@@ -33,14 +48,21 @@ class Tokens(NamedTuple):
 def cut(texts: list[str], first_envelope: int, first_verbatim: int) -> Tokens:
     """From ``first_envelope`` on, punctuation is dropped. From ``first_verbatim`` on, each line is a token."""
     source, bounds, signs, any_signs = _with_signs(texts, first_verbatim)
-    if any_signs & _COMPOSITE:
-        places = np.flatnonzero(signs & _COMPOSITE)
-        composed, decorated = zip(*[compose(texts[place]) for place in places.tolist()], strict=True)
-        more, more_bounds, _, _ = _with_signs(composed, len(composed))
+    if any_signs & (_COMPOSITE | _DIRECTED):
+        places = np.flatnonzero(signs & (_COMPOSITE | _DIRECTED))
+        rewritten, found = zip(*[_rewritten(texts[place], int(signs[place])) for place in places.tolist()], strict=True)
+        more, more_bounds, _, _ = _with_signs(rewritten, len(rewritten))
         bounds[places] = more_bounds + len(source)
-        signs[places] |= np.where(decorated, disguise.MARKS, 0)
+        signs[places] |= found
         source = np.concatenate([source, more])
-    return Tokens(*_cut(source, bounds, signs, first_envelope, first_verbatim, alphabet.TABLE, alphabet.TWINS))
+    tables = alphabet.TABLE, alphabet.TWINS, alphabet.LOOKS
+    return Tokens(*_cut(source, bounds, signs, first_envelope, first_verbatim, *tables))
+
+
+def _rewritten(text: str, signs: int) -> tuple[str, int]:
+    text, is_reversed = as_shown(text) if signs & _DIRECTED else (text, False)
+    text, is_decorated = compose(text) if signs & _COMPOSITE else (text, False)
+    return text, disguise.REVERSED * is_reversed | disguise.MARKS * is_decorated
 
 
 def _with_signs(texts: Sequence[str], count: int) -> tuple[Codes, Indices, Indices, int]:
@@ -68,17 +90,35 @@ def _signs(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[I
             flags, unknown = flags | table[source[at]], unknown | (table[source[at]] == 0)
         found = (_STYLED if flags & STYLED else 0) | (_COMPOSITE if flags & COMPOSITE else 0)
         found |= _UNKNOWN if unknown else 0
+        pairs = before = 0
+        for at in range(np.uint32(begin), np.uint32(end if flags & STAND_IN else begin)):
+            # A stand-in after another, or one of another script after a Latin letter.
+            entry = table[source[at]]
+            pairs, before = pairs | entry & (before | (STAND_IN if before & ~entry & LATIN else 0)), entry
+        found |= _STAND_INS if pairs & STAND_IN else 0
+        has_stray_control = is_right_to_left = False
         for at in range(begin, end if flags & INVISIBLE else begin):
-            # Emoji and many scripts need joiners. ASCII never does.
-            if table[source[at]] & INVISIBLE and (at == begin or source[at - 1] < 128):
-                found |= _HIDDEN
+            is_right_to_left |= 0x5D0 <= source[at] < 0x900 and table[source[at]] & WORD != 0
+            if table[source[at]] & INVISIBLE:
+                # Emoji and many scripts need joiners. ASCII never does, but beside Arabic it needs direction controls.
+                is_stray, is_control = at == begin or source[at - 1] < 128, source[at] in CONTROL_CODES
+                found |= _DIRECTED if is_control else _HIDDEN if is_stray else 0
+                has_stray_control |= is_stray and is_control
+        found |= _HIDDEN if has_stray_control and not is_right_to_left else 0
         signs[text], any_signs = found, any_signs | found
     return bounds, signs, any_signs
 
 
 @compiled
 def _cut(
-    source: Codes, bounds: Indices, signs: Indices, first_envelope: int, first_verbatim: int, table: Codes, twins: Codes
+    source: Codes,
+    bounds: Indices,
+    signs: Indices,
+    first_envelope: int,
+    first_verbatim: int,
+    table: Codes,
+    twins: Codes,
+    looks: Codes,
 ) -> tuple[Codes, Indices, Indices]:
     codes = np.empty(2 * len(source) + 2, np.uint32)
     starts = np.empty(len(source) + 2, np.int32)
@@ -117,9 +157,10 @@ def _cut(
         if text < first_verbatim:
             dropped = SYNTAX if text >= first_envelope else 0
             size, count, capitals, digits, suspect = scan(source, begin, end, size, count, dropped)
-            if suspect:
-                plain, found = unmask(source[begin:end], table, twins)
-                size, count, capitals, digits, _ = scan(plain, 0, len(plain), first_code, first, dropped)
+            if suspect or (signs[text] & _STAND_INS and may_hold_font(source[begin:end], looks)):
+                plain, found = unmask(source[begin:end], table, twins, looks)
+                if found:
+                    size, count, capitals, digits, _ = scan(plain, 0, len(plain), first_code, first, dropped)
         elif end > begin:
             for at in range(begin, end):
                 if at == begin or source[at - 1] == _NEWLINE:
