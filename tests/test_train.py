@@ -40,7 +40,7 @@ def test_train_one_maildir_twice_gives_the_same_counts(server, cli, ask, write, 
     assert ask("train", tmp_path / "Maildir/.Junk")["labels"] == {"spam": 1, "normal": 0}
     before = server.counts()
     mail.rename(tmp_path / "Maildir/cur/1:2,S")
-    assert ask("train", tmp_path / "Maildir", "--label", "ham")["unchanged"] == 2
+    assert ask("train", tmp_path / "Maildir", "--label", "ham")["unchanged"] == 3
     assert server.counts() == before
 
 

@@ -78,6 +78,8 @@ file_reading = stacked(
 )
 labelled_file_reading = stacked(
     click.option("--label", help="The label of messages that carry none."),
-    click.option("--map", "renames", multiple=True, callback=_renames, metavar="FROM=TO", help="Rename a label."),
+    click.option(
+        "--map", "renames", multiple=True, callback=_renames, metavar="FROM=TO", help="Rename a label or folder."
+    ),
     file_reading,
 )

@@ -25,8 +25,9 @@ from spamd.message.document import read
 from spamd.settings import ModelSettings, Settings
 from spamd.store.database import Database
 from spamd.store.redis.private import throwaway
-from spamd.training.corpus import Corpus, teach
+from spamd.training.corpus import Corpus
 from spamd.training.files.reading import opened
+from spamd.training.teaching import teach
 
 _MOST_TAUGHT, _SHOWN = 5000, 8
 
@@ -78,7 +79,7 @@ def _play(client: Client, corpus: Corpus) -> None:
     pairs, held_back = corpus.mixed(), min(200, corpus.total // 5 + 1)
     taught = min(corpus.total - held_back, _MOST_TAUGHT)
     _heading(f"Teaching {taught:,} of your {corpus.total:,} messages through spamd:feedback")
-    teach(client, islice(pairs, taught))
+    teach(client, corpus, islice(pairs, taught))
     _heading(f"The next {held_back} go to spamd:messages, and verdicts come from spamd:verdicts")
     new = [(replace(row.message, id=f"m{n}"), label) for n, (row, label) in enumerate(islice(pairs, held_back), 1)]
     for label in corpus.settings.labels:

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,11 @@ from spamd.cli.common import Call, printable, progress, warning, with_call
 
 if TYPE_CHECKING:
     from spamd.engine.top import Top
-    from spamd.training.corpus import Corpus, Taught
+    from spamd.store.database import Database
+    from spamd.training.corpus import Corpus
     from spamd.training.evaluation import Report
+    from spamd.training.tally import Line
+    from spamd.training.teaching import Taught
 
 _files_argument = click.argument("names", nargs=-1, required=True, type=click.Path(), metavar="FILE...")
 
@@ -21,42 +25,86 @@ _files_argument = click.argument("names", nargs=-1, required=True, type=click.Pa
 @click.command()
 @_files_argument
 @click.option("--model", metavar="NAME", help="Made if it is new.  [default: default; for a table, the file's name]")
-@with_call(options.labelled_file_reading, options.json)
-def train(call: Call, names: tuple[str, ...], model: str | None, **given: Any) -> None:
-    """Learn from labelled files or folders (- for standard input).
+@click.option("--dry-run", is_flag=True, help="Show what would be learnt, and change nothing.")
+@with_call(options.recipient, options.labelled_file_reading, options.json)
+def train(
+    call: Call, names: tuple[str, ...], model: str | None, dry_run: bool, recipient: str | None, **given: Any
+) -> None:
+    """Learn from labelled files or mail folders (- for standard input).
 
-    Reads CSV, TSV, JSON Lines, plain lines, .eml, mbox, Maildir and folders named by label, compressed or not.
-    Running it again counts nothing twice.
+    Reads CSV, TSV, JSON Lines, plain lines, .eml, .emlx, mbox, Maildirs and folders named by label, compressed or not.
+    In a mailbox, junk is spam, trash and drafts are skipped, and the rest is normal; --map FOLDER=LABEL says otherwise,
+    and --map FOLDER=skip leaves one out. Running it again counts nothing twice.
     """
     from msgspec.structs import asdict
 
     from spamd.engine.configure import store_settings
+    from spamd.errors import InputError
+    from spamd.message.identity import id_bytes
     from spamd.settings import is_model_name
-    from spamd.training.corpus import Corpus, settings_by_model, teach
-    from spamd.training.files.reading import opened
+    from spamd.training.corpus import NO_MESSAGE, Corpus, settings_by_model
+    from spamd.training.files.reading import is_mail_folder, opened
+    from spamd.training.teaching import teach
 
     if model is not None and not is_model_name(model):
         raise click.BadParameter("A name is 1 to 64 of A-Z a-z 0-9 _ . -", param_hint="--model")
-    models = settings_by_model(call.settings, call.database)
-    with opened(names) as files:
-        corpus = Corpus(files, models, model, progress, database=call.database, **given)
-        store_settings(call.database, {**call.settings.models, corpus.model: corpus.settings}, overwrite=False)
-        with call.filter(corpus.model, preload=True) as learner:
-            taught = teach(learner, progress(corpus.in_order(), "Learning", corpus.total))
-    where = {"model": corpus.model, "created": corpus.is_new, "redis": call.server}
-    read = {"messages": corpus.total, "labels": corpus.counts}
-    call.show(where | read | asdict(taught), _taught_lines(corpus, taught, call.server))
+    if recipient == "":  # as from an unset variable, which must not teach everyone's model
+        raise click.BadParameter("It is empty.", param_hint="--recipient")
+    database = _existing_database(call) if dry_run else call.database
+    models, layer = settings_by_model(call.settings, database), id_bytes(recipient or "", "recipient")
+    with opened(names) as files, ExitStack() as stack:
+        corpus = Corpus(files, models, model, progress, database=database, recipient=layer, lenient=True, **given)
+        if not (corpus.total or corpus.tally.lines() or all(map(is_mail_folder, files))):
+            raise InputError(NO_MESSAGE)
+        learner = None
+        if not dry_run:
+            corpus.refuse_unclear()
+            if corpus.total:
+                store_settings(call.database, {**call.settings.models, corpus.model: corpus.settings}, overwrite=False)
+                learner = stack.enter_context(call.filter(corpus.model, preload=True))
+        pairs = progress(corpus.in_order(), "Learning" if learner else "Comparing", corpus.total)
+        taught = teach(learner, corpus, pairs, recipient)
+    server = call.server if database else None
+    where = {"model": corpus.model, "recipient": recipient, "redis": server, "dry_run": dry_run}
+    read = {"messages": corpus.total, "labels": corpus.counts, "folders": corpus.tally.lines()}
+    target = f"model {corpus.model}" + (f" for {printable(recipient)}" if recipient else "")
+    lines = _taught_lines(corpus, taught, f"{target} on {server}" if server else target, dry_run)
+    call.show(where | {"created": corpus.is_new and learner is not None} | read | asdict(taught), lines)
+    corpus.refuse_unclear()
 
 
-def _taught_lines(corpus: "Corpus", taught: "Taught", server: str) -> Iterator[str]:
-    yield f"Read {_counted(corpus.counts)}."
+def _existing_database(call: Call) -> "Database | None":
+    """Without making a private Redis only to find it empty."""
+    from spamd.store.redis.private import own_server
+
+    has_server = call.settings.redis_url or (call.settings.private_redis and own_server().folder.exists())
+    return call.database if has_server else None
+
+
+def _table(lines: list["Line"]) -> Iterator[str]:
+    rows = [("folder", "label", "learnt", "skipped", "why")]
+    for line in lines:
+        name = printable(line.folder)
+        name = (name if len(name) <= 50 else f"…{name[-49:]}") + (f" ×{line.folders:,}" if line.folders > 1 else "")
+        why = ", ".join(f"{count:,} {reason}" for reason, count in line.skipped.most_common())
+        rows.append((name, printable(line.label or "-"), f"{line.learnt:,}", f"{line.skipped.total():,}", why))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>><", widths, strict=True))
+        yield "  ".join(cells).rstrip()
+
+
+def _taught_lines(corpus: "Corpus", taught: "Taught", target: str, dry_run: bool) -> Iterator[str]:
+    yield f"Read {_counted(corpus.counts)}." if corpus.total else "There is no message to learn."
+    if lines := corpus.tally.lines():
+        yield from ("", *_table(lines), "")
     outcomes = {name: getattr(taught, name) for name in ("learned", "relabelled", "unchanged", "repeats")}
-    done = ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count)
-    yield f"{done}: model {corpus.model} on {server}"
+    done = ", ".join(f"{count:,} {name}" for name, count in outcomes.items() if count) or "0 learned"
+    yield f"Dry run, so nothing changed. It would be {done}: {target}" if dry_run else f"{done}: {target}"
     if taught.conflicts:
         first = printable(taught.first_conflict or "")
         yield warning(f"Skipped {taught.conflicts:,} that came before with another label, the first at {first}.")
-    if corpus.is_new:
+    if corpus.is_new and corpus.total and not dry_run:
         ask = f"spamd classify --model {corpus.model} {'--features JSON' if corpus.summary.is_table else 'TEXT'}"
         yield f"The {corpus.settings.estimator} model {corpus.model} is new. Ask it:  {ask}"
 
@@ -89,15 +137,13 @@ def evaluate(
     It starts from an empty model on a throwaway server. Your own model is not changed.
     """
     from spamd.engine.model import unknown_model
-    from spamd.store.redis.private import own_server
     from spamd.training.corpus import Corpus, settings_by_model
     from spamd.training.evaluation import score_then_learn
     from spamd.training.files.reading import opened
 
     if plot and not importlib.util.find_spec("matplotlib"):
         raise click.UsageError("--plot needs matplotlib. Install spamd's extra `plot`, or:  pip install matplotlib")
-    has_server = call.settings.redis_url or (call.settings.private_redis and own_server().folder.exists())
-    models = settings_by_model(call.settings, call.database if has_server else None)
+    models = settings_by_model(call.settings, _existing_database(call))
     if model is not None and model not in models:
         raise unknown_model(model)
     with opened(names) as files:

@@ -45,6 +45,7 @@ class ModelKeys:
         self.examples = f"{base}:examples"
         self.applied = f"{base}:applied"
         self.recipients = f"{base}:recipients"
+        self.reported = f"{base}:reported"
 
     @classmethod
     def of(cls, prefix: str, model: str, recipient: bytes) -> "ModelKeys":

@@ -2,27 +2,30 @@
 
 import heapq
 import re
-from collections import Counter
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
-from functools import partial
-from itertools import islice
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
-from spamd.api.base import Interface
-from spamd.settings import DEFAULT_MODEL, ModelSettings, Settings
+from spamd.errors import InputError
+from spamd.settings import DEFAULT_MODEL, SPAM, ModelSettings, Settings
 from spamd.store.database import Database
+from spamd.store.model.store import ModelStore
 from spamd.training.files.input_file import InputFile
-from spamd.training.files.labels import model_label, new_settings
-from spamd.training.files.reading import STANDARD_INPUT, read_rows
-from spamd.training.files.rows import Options, Row
-from spamd.training.repeats import Repeats
+from spamd.training.files.labels import model_label, new_settings, renamed
+from spamd.training.files.reading import STANDARD_INPUT, read_rows, read_with_skipped
+from spamd.training.files.roles import folder_names
+from spamd.training.files.rows import UNCLEAR, Options, Row
+from spamd.training.reports import Reports
 from spamd.training.summary import Summary
 from spamd.training.table_ids import TableIds
+from spamd.training.tally import Tally
 
-_ROWS_AT_ONCE = 50_000
+NO_MESSAGE = "There is no message in the files."
+
+_MOST_NAMED = 10
+_LOOKUPS_AT_ONCE = 1000
 
 
 class Corpus:
@@ -35,14 +38,26 @@ class Corpus:
         renames: Mapping[str, str],
         any_labels: bool = False,
         database: Database | None = None,
+        recipient: bytes = b"",
+        lenient: bool = False,
         **given: Any,
     ) -> None:
         """A model that is not among ``models`` is new, and gets settings that fit the files.
 
         With ``any_labels``, so does one that has none of the files' labels. ``database`` has what was learnt before.
+        With ``lenient``, the caller deals with unclear folders, and with there being no message.
         """
-        self._files, self._options = files, Options(**given).for_model(models.get(model or DEFAULT_MODEL))
-        self.summary = summary = Summary(progress(read_rows(files, self._options), "Checking", None), renames)
+        self._files, self._options = (
+            files,
+            Options(renames=renames, **given).for_model(models.get(model or DEFAULT_MODEL)),
+        )
+        self.tally, self.reports = Tally(), Reports()
+        self._unclear: dict[str, str] = {}
+        self.summary = summary = Summary(progress(self._surveyed(), "Checking", None), renames)
+        if not lenient:
+            self.refuse_unclear()
+            if not summary.counts:
+                raise InputError(NO_MESSAGE)
         if model is None:
             # `spamd run` puts the default model's settings back, so a table must not change them.
             has_place = DEFAULT_MODEL in models and models[DEFAULT_MODEL].estimator == "categorical"
@@ -56,15 +71,44 @@ class Corpus:
         self.total, self.counts = summary.counts.total(), dict.fromkeys(self.settings.labels, 0)
         for spelling, count in summary.counts.items():
             self.counts[self._labels[spelling]] += count
-        self._tables = TableIds(partial(_are_learnt, database, model))
+        self.store = database.model(model, recipient) if database else None
+        self._tables = TableIds(partial(_are_learnt, self.store))
         if summary.has_table:
             self._tables.recognise(progress(self._pairs(), "Comparing", self.total))
+
+    def _surveyed(self) -> Iterator[Row]:
+        is_spam = cache(lambda label: model_label(renamed(label, self._options.renames), ModelSettings()) == SPAM)
+        for row in read_with_skipped(self._files, self._options):
+            source = row.source
+            if source.skipped:
+                self.tally.add(source, source.label and renamed(source.label, self._options.renames), source.skipped)
+                if source.skipped == UNCLEAR:
+                    self._unclear.setdefault(source.name, source.path)
+                continue
+            if row.message.mail is not None and is_spam(row.label or ""):
+                self.reports.note(row)
+            yield row
+
+    def refuse_unclear(self) -> None:
+        if not self._unclear:
+            return
+        named = [name if name == path else f"{name} ({path})" for name, path in self._unclear.items()]
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        name = folder_names(Path(next(iter(self._unclear))).name)[-1]
+        raise InputError(
+            f"Nothing was learnt, since it is unclear whether these hold junk: {', '.join(named[:_MOST_NAMED])}{more}. "
+            f"Say it for each, as in --map {shlex.quote(f'{name}=spam')}, or =normal, or =skip. "
+            "--label normal settles those whose names do not suggest junk."
+        )
 
     def in_order(self) -> Iterator[tuple[Row, str]]:
         return self._tables.named(self._pairs()) if self.summary.has_table else self._pairs()
 
     def _pairs(self) -> Iterator[tuple[Row, str]]:
-        return ((row, self._labels[row.label or ""]) for row in read_rows(self._files, self._options))
+        # A folder that was empty at the check may have got mail since. That waits for the next run.
+        return (
+            (row, self._labels[row.label]) for row in read_rows(self._files, self._options) if row.label in self._labels
+        )
 
     def mixed(self) -> Iterator[tuple[Row, str]]:
         """In order, unless that is by label: then each label's rows are spread evenly, in their own order."""
@@ -79,15 +123,6 @@ class Corpus:
         return (pair for _, pair in heapq.merge(*spreads, key=lambda placed: placed[0]))
 
 
-class Taught(Struct):
-    learned: int
-    relabelled: int
-    unchanged: int
-    repeats: int
-    conflicts: int
-    first_conflict: str | None
-
-
 def settings_by_model(settings: Settings, database: Database | None) -> dict[str, ModelSettings]:
     """Stored settings win over the file's, as they do for every command but `run`."""
     models = {DEFAULT_MODEL: ModelSettings(), **settings.models}
@@ -95,21 +130,15 @@ def settings_by_model(settings: Settings, database: Database | None) -> dict[str
     return models | {name: state.settings for name, state in states.items() if state.stored_settings}
 
 
-def _are_learnt(database: Database | None, model: str, ids: list[str]) -> list[bool]:
-    found: list[bool] = [] if database else [False] * len(ids)
-    while database and (rest := ids[len(found) :]):
-        found += [each is not None for each in database.model(model).examples([each.encode() for each in rest])[0]]
+def _are_learnt(store: ModelStore | None, ids: list[str]) -> list[bool]:
+    return [label is not None for label in stored_labels(store, ids)]
+
+
+def stored_labels(store: ModelStore | None, ids: list[str]) -> list[str | None]:
+    found: list[str | None] = [] if store else [None] * len(ids)
+    while store and (some := ids[len(found) : len(found) + _LOOKUPS_AT_ONCE]):
+        found += [each.example.label if each else None for each in store.examples([i.encode() for i in some])[0]]
     return found
-
-
-def teach(learner: Interface, pairs: Iterator[tuple[Row, str]]) -> Taught:
-    outcomes = Counter[str]()
-    with closing(Repeats()) as repeats:
-        examples = repeats.skip(pairs)
-        while learnt := learner.learn_many(islice(examples, _ROWS_AT_ONCE)):
-            outcomes.update(learnt)
-    counts = outcomes["learned"], outcomes["relabelled"], outcomes["unchanged"]
-    return Taught(*counts, repeats.count, repeats.conflicts, repeats.first_conflict)
 
 
 def _named_after(file: InputFile) -> str:

@@ -1,9 +1,7 @@
 """Skipping the messages that came before, so that reading the same files again changes nothing."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
 
-from spamd.message.document import Message
 from spamd.message.identity import content_id
 from spamd.training.files.rows import Row
 
@@ -18,21 +16,20 @@ class Repeats:
         self._seen = sqlite3.connect("")
         self._seen.execute("CREATE TABLE seen (key INTEGER PRIMARY KEY, label TEXT)")
 
-    def skip(self, pairs: Iterable[tuple[Row, str]]) -> Iterator[tuple[Message, str]]:
-        return ((row.message, label) for row, label in pairs if row.is_of_table or self._is_new(row, label))
-
     def close(self) -> None:
         self._seen.close()
 
-    def _is_new(self, row: Row, label: str) -> bool:
+    def why_skipped(self, row: Row, label: str, identity: str | None = None) -> str | None:
         """A message's first label stands: to relabel would reweigh it on every run."""
+        if row.is_of_table:
+            return None
         message = row.message
-        key = hash(message.text if message.mail is None and not message.features else content_id(message))
+        key = hash(message.text if message.mail is None and not message.features else identity or content_id(message))
         if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, label)).rowcount:
-            return True
+            return None
         if self._seen.execute("SELECT label FROM seen WHERE key = ?", (key,)).fetchone()[0] == label:
             self.count += 1
-        else:
-            self.conflicts += 1
-            self.first_conflict = self.first_conflict or f"{row.file}, line {row.line}"
-        return False
+            return "repeated"
+        self.conflicts += 1
+        self.first_conflict = self.first_conflict or f"{row.file}, line {row.line}"
+        return "labelled otherwise before"

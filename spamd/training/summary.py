@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from spamd.errors import InputError
 from spamd.settings import ModelSettings
 from spamd.training.files.labels import model_label, renamed
 from spamd.training.files.rows import Row, bad_row
@@ -30,8 +29,7 @@ class Summary:
             self.counts[label] += 1
             self.is_table = self.is_table and row.is_of_table
             self.has_table = self.has_table or row.is_of_table
-        if not self.counts:
-            raise InputError("There is no message in the files.")
+        self.is_table = self.is_table and self.has_table
         self.spellings = [renamed(spelling, renames) for spelling in self.counts]
 
     @property

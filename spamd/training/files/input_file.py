@@ -6,19 +6,34 @@ import gzip
 import io
 import lzma
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, AnyStr, NamedTuple
 
+import lz4.frame
+
 from spamd import limits
 from spamd.errors import InputError
+from spamd.training.files.foreign import refuse_foreign
 from spamd.training.files.rows import bad_row
 
-_PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d(1AY&SY|\x17rE8P)": bz2, rb"\xfd7zXZ\x00": lzma}
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_PACKERS: dict[re.Pattern[bytes], Any] = {
+    re.compile(rb"\x1f\x8b"): gzip,
+    re.compile(rb"BZh\d(1AY&SY|\x17rE8P)"): bz2,
+    re.compile(rb"\xfd7zXZ\x00"): lzma,
+    re.compile(rb"\x28\xb5\x2f\xfd"): zstd,
+    re.compile(rb"\x04\x22\x4d\x18"): lz4.frame,
+}
 _LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes
-_PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+_PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$", re.IGNORECASE)
 
 
 class InputFile(NamedTuple):
@@ -36,9 +51,16 @@ class InputFile(NamedTuple):
             with ExitStack() as stack:
                 stream = stack.enter_context(self.path.open("rb"))
                 start = stream.peek(10)
-                packer = next((packer for magic, packer in _PACKERS.items() if re.match(magic, start)), None)
-                yield stack.enter_context(packer.open(stream)) if packer else stream
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                packer = next((packer for magic, packer in _PACKERS.items() if magic.match(start)), None)
+                if packer:
+                    stream = stack.enter_context(packer.open(stream))
+                refuse_foreign(self.name, stream.peek(1024)[:1024])
+                yield stream
+        except RuntimeError as error:
+            if packer is not lz4.frame:  # which has no error class of its own
+                raise
+            raise unreadable(self.name, error) from None
+        except (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError) as error:
             raise unreadable(self.name, error) from None
 
     @contextmanager

@@ -1,22 +1,28 @@
 """From the paths that a user names to rows: tell each file's format, and hand it to its reader."""
 
+import os
 import pkgutil
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.message.document import checked_values, too_large
+from spamd.message.document import Message, checked_values, too_large
 from spamd.training.files import folders
+from spamd.training.files.folders import Folder
 from spamd.training.files.input_file import InputFile, not_text, unreadable
 from spamd.training.files.labels import label_in_name
-from spamd.training.files.rows import Options, Row, bad_row
+from spamd.training.files.marks import marked
+from spamd.training.files.roles import folder_names, role_of
+from spamd.training.files.rows import Options, Row, Source, bad_row
 from spamd.training.formats import FORMATS, WHOLE, Format
 from spamd.training.formats.csv_columns import is_labelled_csv
 from spamd.training.formats.mailboxes import mail_format
@@ -46,26 +52,103 @@ def opened(names: Sequence[str]) -> Iterator[list[InputFile]]:
         yield files
 
 
+def is_mail_folder(file: InputFile) -> bool:
+    """Such a one is often empty, which is no fault."""
+    return file.path.is_dir() or _format(file, Options(labelled=False), in_folder=True) is FORMATS["mbox"]
+
+
 def read_rows(files: Sequence[InputFile], options: Options) -> Iterator[Row]:
+    return (row for row in read_with_skipped(files, options) if not row.source.skipped)
+
+
+def read_with_skipped(files: Sequence[InputFile], options: Options) -> Iterator[Row]:
+    options = replace(options, is_one_path=len(files) == 1)
     for file in files:
         if file.path.is_dir():
-            for path, label, is_mail in folders.walk(file.path, options.label):
-                own = replace(options, label=label, format="eml" if is_mail else options.format)
-                yield from _checked_rows(InputFile(path, str(path)), own, in_folder=True)
+            yield from _tree_rows(folders.given(file.path, file.name, options), options)
+            continue
+        kind = _format(file, options, in_folder=False)
+        if kind is FORMATS["mbox"]:
+            folder = replace(folders.given(file.path, str(file.unpacked_name), options), path=file.name)
+        elif kind is FORMATS["eml"] and file.path.parent.name in ("cur", "new"):
+            folder = folders.given(file.path.parent, str(file.path.parent), options)
         else:
-            yield from _checked_rows(file, options, in_folder=False)
+            folder = Folder(file.name)
+        yield from _labelled_rows(file, kind, folder, folder.source(options), options)
 
 
-def _checked_rows(file: InputFile, options: Options, *, in_folder: bool) -> Iterator[Row]:
-    kind = FORMATS[options.format] if options.format else _format(file, options, in_folder=in_folder)
-    label = options.label
-    if label is None and not kind.has_labels:  # spam.csv often holds both labels
-        label = label_in_name(file.unpacked_name.stem)
+def _tree_rows(top: Folder, options: Options) -> Iterator[Row]:
+    for (folder, in_maildir), found in groupby(folders.walk(top, options), lambda each: each[1:]):
+        of_mail, own_name = folder.source(options), os.path.basename(os.path.realpath(folder.path))
+        for path, _, _ in found:
+            file = InputFile(Path(path), path)
+            try:
+                if in_maildir:
+                    yield from _labelled_rows(file, FORMATS["eml"], folder, of_mail, options, own_name)
+                else:
+                    yield from _file_rows(file, folder, of_mail, options, own_name)
+            except InputError:
+                if os.path.lexists(path):
+                    raise
+                yield _skipped(file, of_mail, "moved meanwhile")  # as mail is on a live server
+
+
+def _file_rows(file: InputFile, folder: Folder, source: Source, options: Options, own_name: str) -> Iterator[Row]:
+    kind = _format(file, options, in_folder=True)
+    if kind is FORMATS["mbox"]:
+        names = [] if file.path.name == "mbox" else folder_names(file.unpacked_name.name)
+        folder = folder.below(file.name, names, options)
+        source = folder.source(options)
+    elif kind is WHOLE and folder.mailbox and not folder.role:
+        if file.path.stat().st_size:
+            yield _skipped(file, Source(file.name, file.name), "not mail")
+        return
+    elif kind.is_text:
+        source = folder.source(options, is_mail=False)
+    yield from _labelled_rows(file, kind, folder, source, options, own_name)
+
+
+def _skipped(file: InputFile, source: Source, why: str) -> Row:
+    return Row(Message(), None, file.name, 1, source=replace(source, skipped=why))
+
+
+def _labelled_rows(
+    file: InputFile, kind: Format, folder: Folder, source: Source, options: Options, own_name: str | None = None
+) -> Iterator[Row]:
+    """``own_name`` is that of the directory, if the file was found in one."""
+    if source.skipped and kind is not FORMATS["mbox"]:  # an mbox is read to count its mails
+        yield _skipped(file, source, source.skipped)
+        return
+    label = source.label
+    if label is None and not source.skipped:
+        # A spam.csv often holds both labels.
+        label = (None if kind.has_labels and not own_name else label_in_name(file.unpacked_name.stem)) or own_name
+    for row in _checked_rows(file, kind, replace(options, label=label)):
+        mail, own = row.message.mail, source
+        if not kind.is_text and mail is not None and options.labelled:
+            own = marked(mail, file.name, folder, source, options)
+        if why := row.source.skipped or ("empty" if mail == b"" or (kind is WHOLE and not row.message.text) else None):
+            own = replace(own, skipped=why)
+        if not row.label or row.label.isspace():
+            row.label = own.label or label
+        row.source = own
+        yield row
+
+
+@cache
+def _reader(kind: Format) -> Callable[[InputFile, Options], Iterator[Row]]:
+    reader: Callable[[InputFile, Options], Iterator[Row]] = pkgutil.resolve_name(
+        f"spamd.training.formats.{kind.reader}"
+    )
+    return reader
+
+
+def _checked_rows(file: InputFile, kind: Format, options: Options) -> Iterator[Row]:
     if kind.is_text:
         with file.text(options.encoding) as text:
             if "\0" in text.read(100):
                 raise bad_row(file.name, 1, not_text(options.encoding))
-    for row in pkgutil.resolve_name(f"spamd.training.formats.{kind.reader}")(file, options):
+    for row in _reader(kind)(file, options):
         message = row.message
         try:
             if message.size > limits.MESSAGE_BYTES:
@@ -74,20 +157,21 @@ def _checked_rows(file: InputFile, options: Options, *, in_folder: bool) -> Iter
                 checked_values(message.features)
         except InputError as error:
             raise bad_row(row.file, row.line, error) from None
-        if not row.label or row.label.isspace():
-            row.label = label
         yield row
 
 
 def _format(file: InputFile, options: Options, *, in_folder: bool) -> Format:
     """By its name, or else by its content."""
+    if options.format:
+        return FORMATS[options.format]
     suffix = file.unpacked_name.suffix.lower()
     if by_name := [kind for kind in FORMATS.values() if suffix in kind.suffixes]:
         return by_name[0]
     with file.bytes() as stream:
-        if name := mail_format(stream.read(_START).removeprefix(b"\xef\xbb\xbf").lstrip()):
-            return FORMATS[name]
-    if suffix == ".mbox":
+        start = stream.read(_START).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if name := mail_format(start):
+        return FORMATS[name]
+    if suffix == ".mbox" or (not start and role_of(file.unpacked_name.name)):
         return FORMATS["mbox"]
     if in_folder:
         return WHOLE

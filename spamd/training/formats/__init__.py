@@ -16,6 +16,7 @@ FORMATS = {
     "jsonl": Format("json_lines:read_json_lines", (".jsonl", ".ndjson", ".json"), has_labels=True),
     "lines": Format("plain:read_lines"),
     "eml": Format("mailboxes:read_eml", (".eml",), is_text=False),
+    "emlx": Format("mailboxes:read_emlx", (".emlx",), is_text=False),
     "mbox": Format("mailboxes:read_mbox", is_text=False),  # by content first, since such a file may be one mail
 }
 WHOLE = Format("plain:read_whole")
