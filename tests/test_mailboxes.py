@@ -115,6 +115,17 @@ def test_label_is_for_the_rest(tree):
     assert fates(top / "cur") == ["normal"]
 
 
+def test_a_users_name_is_no_folders(tree):
+    top = tree({f"{user}/{name}cur/1": mail("a") for user in ("bin", "inbox") for name in ("", ".Junk/", ".Work/")})
+    assert fates(top) == ["spam", "normal", "normal"] * 2
+
+
+def test_other_files_in_a_mailbox(tree):
+    assert fates(tree({"Inbox": mbox(mail("a")), "README": b"My mail"})) == ["normal", "not mail"]
+    with pytest.raises(InputError, match="Junk is not a mail"):
+        fates(tree({"Junk": b"\1\0\2"}))
+
+
 def test_gmail_labels(tree):
     labels = {
         "Archived,Opened": "normal",

@@ -104,6 +104,7 @@ def reset(call: Call, model: str) -> None:
     """Delete all examples and counts of one model, its personal layers included."""
     from spamd.admin.layers import erase_layer
     from spamd.store.model.lock import ModelLock
+    from spamd.store.model.reported import Reported
 
     store = call.database.model(call.models(model)[0])
     counts = {model: sum(store.state().examples.values())}
@@ -112,6 +113,7 @@ def reset(call: Call, model: str) -> None:
     call.confirm(f"Delete {_described(counts)}{layers} on {call.server}? Only an export can bring them back.")
     with ModelLock(store) as lock:
         lock.swap(lock.state.settings)
+    Reported(store).clear()
     for recipient in list(call.database.recipients(model)):
         erase_layer(call.database, model, recipient)
     call.rewrite_private_files()

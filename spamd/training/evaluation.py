@@ -122,5 +122,5 @@ def score_then_learn(pairs: Iterator[tuple[Row, str]], model: ModelSettings, bat
         while step := list(islice(pairs, batch)):
             for (_, label), verdict in zip(step, learner.classify_many(row.message for row, _ in step), strict=True):
                 trial.add(label, verdict)
-            learner.learn_many(repeats.skip(step))
+            learner.learn_many((row.message, label) for row, label in step if not repeats.why_skipped(row, label))
     return trial

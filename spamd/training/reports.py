@@ -2,15 +2,12 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from spamd.message.identity import content_id
 from spamd.settings import SPAM
+from spamd.store.model.reported import Reported
 from spamd.store.model.store import ModelStore
 from spamd.training.files.rows import Row
-
-_AT_ONCE = 1000
 
 
 class Reports:
@@ -19,7 +16,7 @@ class Reports:
     def __init__(self) -> None:
         # A nameless database spills to a temporary file, which bounds the memory.
         self._found = sqlite3.connect("")
-        self._found.execute("CREATE TABLE found (id, mark, PRIMARY KEY (id, mark)) WITHOUT ROWID")
+        self._found.execute("CREATE TABLE found (id, digest, PRIMARY KEY (id, digest)) WITHOUT ROWID")
         self._rescued: list[bytes] = []
 
     def __del__(self) -> None:
@@ -27,7 +24,7 @@ class Reports:
 
     def note(self, row: Row) -> None:
         identity = content_id(row.message)
-        found = identity, _mark(row, identity) if row.source.mailbox else b""
+        found = identity, _digest(row, identity) if row.source.mailbox else b""
         self._found.execute("INSERT OR IGNORE INTO found VALUES (?, ?)", found)
 
     def outranks(self, row: Row, identity: str, stored_label: str | None, store: ModelStore | None) -> bool:
@@ -35,23 +32,16 @@ class Reports:
             return True
         if stored_label != SPAM or store is None:
             return False
-        mark = _mark(row, identity)
-        if row.source.mailbox and store.redis.call("SISMEMBER", store.keys.reported, mark):
-            self._rescued.append(mark)
+        digest = _digest(row, identity)
+        if row.source.mailbox and digest in Reported(store):
+            self._rescued.append(digest)
             return False
         return True
 
     def save(self, store: ModelStore) -> None:
-        rows = self._found.execute("SELECT mark FROM found WHERE length(mark)")
-        for command, marks in (("SADD", (mark for (mark,) in rows)), ("SREM", self._rescued)):
-            for some in _chunks(marks):
-                store.redis.call(command, store.keys.reported, *some)
+        rows = self._found.execute("SELECT digest FROM found WHERE length(digest)")
+        Reported(store).change((digest for (digest,) in rows), self._rescued)
 
 
-def _mark(row: Row, identity: str) -> bytes:
+def _digest(row: Row, identity: str) -> bytes:
     return hashlib.sha256((identity + row.source.mailbox).encode(errors="surrogateescape")).digest()[:8]
-
-
-def _chunks(marks: Iterable[bytes]) -> Iterator[list[bytes]]:
-    rest = iter(marks)
-    return iter(lambda: list(islice(rest, _AT_ONCE)), [])

@@ -111,7 +111,9 @@ def given(path: Path, name: str, options: Options) -> Folder:
     return folder
 
 
-def walk(folder: Folder, options: Options, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, Folder, bool]]:
+def walk(
+    folder: Folder, options: Options, above: frozenset[str] = frozenset()
+) -> Iterator[tuple[os.DirEntry[str], Folder, bool]]:
     """Each file, its folder, and whether it is a Maildir's mail."""
     real = os.path.realpath(folder.path)
     if real in above:  # a link back up
@@ -124,15 +126,17 @@ def walk(folder: Folder, options: Options, above: frozenset[str] = frozenset()) 
     # A single mail is named after its subject.
     named = (each.name for each in entries if each.name in inside or not each.name.lower().endswith((".eml", ".txt")))
     roles = {role_of(folder_names(each)[0]) for each in named}
-    if is_named_maildir or (not folder.mailbox and ("inbox" in roles or (is_maildir and folder.role is None))):
+    # Whatever its user is called, only the top of a Maildir++ has such subfolders.
+    is_top = is_named_maildir or (is_maildir and any(each.startswith(".") for each in inside))
+    if is_top or (not folder.mailbox and ("inbox" in roles or (is_maildir and folder.role is None))):
         role = folder.role if folder.role in ("junk", "ham") else None
         folder = Folder(folder.path, (), role, folder.told, real, "junk" in roles, is_whole=True)
     for entry in entries:
         if entry.name not in inside:
             if entry.is_file():
-                yield entry.path, folder, name in _MAIL_HOLDERS and ":2," in entry.name
+                yield entry, folder, name in _MAIL_HOLDERS and ":2," in entry.name
         elif is_maildir and entry.name in _MAIL_HOLDERS:
-            yield from ((mail.path, folder, True) for mail in _entries(entry.path) if mail.is_file())
+            yield from ((mail, folder, True) for mail in _entries(entry.path) if mail.is_file())
         elif not (is_maildir and entry.name == "tmp") and not (in_apple_folder and entry.name == "Attachments"):
             # Apple Mail spreads one folder's mails over many directories.
             is_spread = ".mbox" in folder.path and _APPLE_PART.fullmatch(entry.name)

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
 import zlib
@@ -25,19 +26,21 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_PACKERS: dict[re.Pattern[bytes], Any] = {
-    re.compile(rb"\x1f\x8b"): gzip,
-    re.compile(rb"BZh\d(1AY&SY|\x17rE8P)"): bz2,
-    re.compile(rb"\xfd7zXZ\x00"): lzma,
-    re.compile(rb"\x28\xb5\x2f\xfd"): zstd,
-    re.compile(rb"\x04\x22\x4d\x18"): lz4.frame,
+_PACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip,
+    rb"BZh\d(?:1AY&SY|\x17rE8P)": bz2,
+    rb"\xfd7zXZ\x00": lzma,
+    rb"\x28\xb5\x2f\xfd": zstd,
+    rb"\x04\x22\x4d\x18": lz4.frame,
 }
+_PACKED = re.compile(b"|".join(b"(%b)" % magic for magic in _PACKERS))
 _LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes
 _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$", re.IGNORECASE)
 
 
 class InputFile(NamedTuple):
-    path: Path
+    path: Path | os.DirEntry[str]
+    """Making a Path for each mail of a Maildir would take longer than reading it."""
     name: str
     """For messages to the user."""
 
@@ -47,12 +50,12 @@ class InputFile(NamedTuple):
 
     @contextmanager
     def bytes(self) -> Iterator[IO[bytes]]:
+        packer = None
         try:
             with ExitStack() as stack:
-                stream = stack.enter_context(self.path.open("rb"))
-                start = stream.peek(10)
-                packer = next((packer for magic, packer in _PACKERS.items() if magic.match(start)), None)
-                if packer:
+                stream = stack.enter_context(open(self.path, "rb"))
+                if magic := _PACKED.match(stream.peek(10)):
+                    packer = list(_PACKERS.values())[(magic.lastindex or 1) - 1]
                     stream = stack.enter_context(packer.open(stream))
                 refuse_foreign(self.name, stream.peek(1024)[:1024])
                 yield stream

@@ -25,7 +25,7 @@ from spamd.training.files.roles import folder_names, role_of
 from spamd.training.files.rows import Options, Row, Source, bad_row
 from spamd.training.formats import FORMATS, WHOLE, Format
 from spamd.training.formats.csv_columns import is_labelled_csv
-from spamd.training.formats.mailboxes import mail_format
+from spamd.training.formats.mailboxes import mail_format, not_mail
 
 STANDARD_INPUT = "standard input"
 
@@ -64,14 +64,15 @@ def read_rows(files: Sequence[InputFile], options: Options) -> Iterator[Row]:
 def read_with_skipped(files: Sequence[InputFile], options: Options) -> Iterator[Row]:
     options = replace(options, is_one_path=len(files) == 1)
     for file in files:
-        if file.path.is_dir():
-            yield from _tree_rows(folders.given(file.path, file.name, options), options)
+        if (path := Path(file.path)).is_dir():
+            yield from _tree_rows(folders.given(path, file.name, options), options)
             continue
-        kind = _format(file, options, in_folder=False)
-        if kind is FORMATS["mbox"]:
-            folder = replace(folders.given(file.path, str(file.unpacked_name), options), path=file.name)
-        elif kind is FORMATS["eml"] and file.path.parent.name in ("cur", "new"):
-            folder = folders.given(file.path.parent, str(file.path.parent), options)
+        in_maildir = path.parent.name in ("cur", "new") and (path.parent.parent / "cur").is_dir()
+        kind = FORMATS["eml"] if in_maildir else _format(file, options, in_folder=False)
+        if in_maildir:
+            folder = folders.given(path.parent, str(path.parent), options)
+        elif kind is FORMATS["mbox"]:
+            folder = replace(folders.given(path, str(file.unpacked_name), options), path=file.name)
         else:
             folder = Folder(file.name)
         yield from _labelled_rows(file, kind, folder, folder.source(options), options)
@@ -80,15 +81,15 @@ def read_with_skipped(files: Sequence[InputFile], options: Options) -> Iterator[
 def _tree_rows(top: Folder, options: Options) -> Iterator[Row]:
     for (folder, in_maildir), found in groupby(folders.walk(top, options), lambda each: each[1:]):
         of_mail, own_name = folder.source(options), os.path.basename(os.path.realpath(folder.path))
-        for path, _, _ in found:
-            file = InputFile(Path(path), path)
+        for entry, _, _ in found:
+            file = InputFile(entry, entry.path)
             try:
                 if in_maildir:
                     yield from _labelled_rows(file, FORMATS["eml"], folder, of_mail, options, own_name)
                 else:
                     yield from _file_rows(file, folder, of_mail, options, own_name)
             except InputError:
-                if os.path.lexists(path):
+                if os.path.lexists(entry):
                     raise
                 yield _skipped(file, of_mail, "moved meanwhile")  # as mail is on a live server
 
@@ -100,7 +101,10 @@ def _file_rows(file: InputFile, folder: Folder, source: Source, options: Options
         folder = folder.below(file.name, names, options)
         source = folder.source(options)
     elif kind is WHOLE and folder.mailbox and not folder.role:
-        if file.path.stat().st_size:
+        with file.bytes() as stream:
+            if b"\0" in (start := stream.read(_START)):
+                raise not_mail(file.name)
+        if start:
             yield _skipped(file, Source(file.name, file.name), "not mail")
         return
     elif kind.is_text:

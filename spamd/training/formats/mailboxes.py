@@ -35,13 +35,17 @@ def mail_format(start: bytes) -> str | None:
     return "eml" if not first_line else "mbox" if first_line.re is _BARE_SEPARATOR else "emlx"
 
 
+def not_mail(name: str) -> InputError:
+    return InputError(f"{name} is not a mail, nor any text. Move it away, or decrypt or convert it.")
+
+
 def read_eml(file: InputFile, _: Options) -> Iterator[Row]:
     with file.bytes() as stream:
         mail = stream.read(_USUAL_BYTES)
         if len(mail) == _USUAL_BYTES:
             mail += stream.read(limits.MESSAGE_BYTES)
-    if _BINARY.search(mail, 0, 512) and not (_HEADERS.match(mail, 0, 4096) or _SEPARATOR.match(mail)):
-        raise InputError(f"{file.name} is not a mail, nor any text. Move it away, or decrypt or convert it.")
+    if not (_HEADER.match(mail) or mail.startswith(b"From ")) and _BINARY.search(mail, 0, 512):
+        raise not_mail(file.name)
     yield Row(Message(mail=mail), None, file.name, 1)
 
 
