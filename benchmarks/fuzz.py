@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 HANG_SECONDS, MEMORY_MB, INPUT_BYTES = 5, 1500, 2048
-SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".mbox", ".eml")
+SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".mbox", ".eml", ".emlx")
 # Low enough for a short input to pass them.
 LOW_LIMITS = {
     "TEXT_CHARACTERS": 200,

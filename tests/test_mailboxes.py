@@ -188,6 +188,7 @@ def test_any_separators_part_the_mails(tree, separators):
         ("Junk/cur/1", next(CASES.glob("dovecot-encrypted/.Junk/cur/*")).read_bytes(), "encrypted"),
         ("Junk/cur/1", bytes(range(256)), "not a mail"),
         ("Junk/1.msg", b"\xd0\xcf\x11\xe0\xa1\xb1", "Outlook"),
+        ("Junk", mbox(mail("a")).replace(b"\n", b"\r"), "line ends"),
         ("a.pst", b"!BDN1234SM", "readpst"),
         ("Junk/u.1", b"2 M1e C5f000000\n\x01\x02N", "doveadm"),
         (

@@ -15,6 +15,7 @@ _KINDS = {
     rb"[\xcd-\xcf]\x9a\x57\x13|ToKyO CaBiNeT|KC\n\0|(?s:.{16})\xde\xc0\xef\xbe": (
         f"a database such as SpamAssassin's or bogofilter's, {_NO_MESSAGES}"
     ),
+    rb"From [^\r\n]*\r[\w-]+:": "an mbox with the line ends of old Macs. Convert it with `tr '\\r' '\\n'`",
     rb"CRYPTED\x03\x07": "encrypted by Dovecot. Train from a plain copy, which `doveadm backup` can make",
     rb"2 M[0-9a-f]+ C[0-9a-f]+\n\x01\x02|Dovecot-LZ4\r": (
         "in a format of Dovecot's own. Train from a Maildir copy, which `doveadm backup` can make"
