@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from spamd.text import fonts
 
 FOLDED = (1 << 20) - 1
-STAND_IN = 1 << 20  # may stand for a letter in a fancy font
+STAND_IN = 1 << 20  # a sign that the text may hold a fancy font
 WORD = 1 << 21  # joins its neighbours of the same kind
 SINGLE = 1 << 22  # a token by itself: punctuation, symbols, scripts written without spaces
 MARK = 1 << 23  # belongs to the token before it
@@ -52,7 +52,7 @@ def fill(codes: NDArray[np.uint32]) -> None:
         entries[code], plain = describe(chr(code)), unstyled(chr(code))
         twin = latin_twin(plain) if entries[code] & LATIN_LIKE else _CYRILLIC_TWINS.get(plain, "")
         LOOKS[code] = 0 if entries[code] & INVISIBLE else fonts.describe(chr(code), plain, twin)
-        entries[code] |= STAND_IN * fonts.is_stand_in(int(LOOKS[code]))
+        entries[code] |= STAND_IN * fonts.is_stand_in(chr(code), int(LOOKS[code]))
         if twin:
             TWINS[code] = ord(twin)
             unknown |= {ord(twin)} - entries.keys()
