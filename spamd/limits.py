@@ -21,6 +21,12 @@ DASHED_LINES = 100_000
 HEADER_BYTES_PER_MAIL = 512 * 2**10
 SKIPPED_BYTES = 16 * 2**20
 
+# Past these, only the style rules for one name, class or id are applied, and the excess counts as hidden text.
+SELECTOR_STEPS = 100_000
+SELECTOR_STEPS_PER_ELEMENT = 50
+# Past this, a style's value is ignored, which counts as hidden text too.
+STYLE_VALUE_TOKENS = 200
+
 # Past this, an example gives up the earlier labels and bodies that stood the shortest time.
 EARLIER_BYTES = 2**19
 

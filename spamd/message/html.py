@@ -1,43 +1,30 @@
-"""What a reader sees of an HTML body, and where it links.
+"""What a reader sees of an HTML or SVG text, and where it links.
 
-No tree is built: tree builders take quadratic time on nested or misnested tags, and senders choose
-the tags. One pass lists the tags, and another joins the text between them.
+One pass lists the tags, one nests them, and one joins the text between them. Only a text that may hide something
+goes through ``css``.
 """
 
 import re
-from html import unescape
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import Codes, code_points, compiled
-from spamd.message.tags import (
-    BLOCK,
-    CLOSING,
-    END,
-    FLAGS,
-    LINK,
-    MAY_HIDE,
-    NAME,
-    PADDING,
-    SIZES,
-    START,
-    VOID,
-    Tags,
-    tags_of,
-)
+from spamd.message.names import BLOCK, TAG, number
+from spamd.message.references import AMPERSAND, reference, resolved, text_of
+from spamd.message.states import GONE, INVISIBLE, SHOWN, UNREADABLE, States, folded, may_hide
+from spamd.message.tags import ELEMENT, END, FLAGS, INSIDE, LINK, LINK_END, META, NAME, PADDING, START, A, Tags, tags_of
+from spamd.message.tree import BODY_ELEMENT, IGNORED, Elements, elements_of
 
-_LINK = re.compile(r"""(?i:https?:|mailto:)[^\s"'<>]{1,120}""")
-_HIDING = re.compile(
-    r"display\s*+:\s*+none|visibility\s*+:\s*+hidden|opacity\s*+:\s*+0(?![.\d]*[1-9])"
-    r"|font-size\s*+:\s*+(?:0(?![.\d]*[1-9])|[01](?:\.\d++)?p[xt])"
-)
-_ATTRIBUTE = re.compile(r"""([^\s=/>]++)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|[^\s>]*+))?""")
-_LONG_REFERENCE = re.compile(r"&#0*([0-9]{1,8})[0-9]*+")
+# Without one of these, browsers render in quirks mode.
+_STANDARD = re.compile(r"""\s*+(?:<\?[^>]*+>\s*+)?<!doctype\s++html\s*+(?:>|[^>]*?(?:xhtml|\.dtd|4\.01?//))""", re.I)
+_REFRESH = re.compile(r"""\s*+[\d.]++\s*+[;,\s]\s*+(?:url\s*+=\s*+['"]?|(?=\w++:))([^'"]*+)""", re.I)
 _MOST_LINKS = 100
-_SPACE, _NO_BREAK_SPACE = ord(" "), 0xA0
-_NBSP = tuple(map(ord, "&nbsp;"))
+_TARGET_CHARACTERS = 500
+_SHOWN_CHARACTERS = 200
+_SPACE, _LINE_END, _NO_BREAK_SPACE = ord(" "), ord("\n"), 0xA0
+_IMG = number(TAG, "img")
 
 
 class Link(NamedTuple):
@@ -52,71 +39,80 @@ class Rendered(NamedTuple):
 
 
 def read_html(html: str) -> Rendered:
-    padded = code_points(html + PADDING)
-    (tags, any_flags), codes = tags_of(padded), padded[: len(html)]
-    hidden = np.zeros(len(tags) + 1, np.bool_)  # for the text before each tag, and after the last
-    hides = bool(any_flags & MAY_HIDE) and _find_hidden(html, tags, hidden)
-    starts = tags[(tags[:, LINK] > 0) & ~hidden[1:], LINK][:_MOST_LINKS].tolist()
-    links = dict.fromkeys([Link(found[0], "") for start in starts if (found := _LINK.match(html, start))])
-    return Rendered(_text(codes, tags, ~hidden), _text(codes, tags, hidden) if hides else "", list(links))
+    codes, quirks = code_points(html + PADDING), not _STANDARD.match(html)
+    tags, elements, states, hides, styled = _parsed(codes, quirks)
+    hidden, notice = "", []
+    if styled:
+        from spamd.message.css.page import apply_styles  # loads the CSS libraries
 
-
-def _text(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> str:
-    text = _between(codes, tags, wanted).tobytes().decode("utf-32-le", "surrogatepass")
-    return unescape(_LONG_REFERENCE.sub(r"&#\1", text) if "&#" in text else text).strip()
-
-
-def _hiding(tag: str) -> str:
-    """What hides an element, if anything. Words in other attributes or properties, or overridden, do not."""
-    values = dict(reversed(_ATTRIBUTE.findall(tag.lower())[1:]))
-    declarations = values.get("style", "").strip("\"'").split(";")
-    in_force = {each.partition(":")[0].strip(): each.strip() for each in declarations}
-    return next(filter(_HIDING.match, in_force.values()), "hidden" if "hidden" in values else "")
-
-
-def _find_hidden(html: str, tags: Tags, hidden: NDArray[np.bool_]) -> bool:
-    """Mark the text inside elements that an attribute hides."""
-    reached = -1
-    for first in np.flatnonzero(tags[:, FLAGS] & (MAY_HIDE | CLOSING | VOID) == MAY_HIDE).tolist():
-        if first >= reached and (how := _hiding(html[tags[first, START] : tags[first, END]])):
-            # An element that is never closed hides nothing here, since mail readers differ on where it ends.
-            if (reached := _closing(tags, first, how.startswith("font-size"))) == len(tags):
-                break
-            hidden[first + 1 : reached + 1] = True
-    return bool(hidden.any())
+        notice = apply_styles(html, tags, elements, quirks, states)
+    if hides or styled:
+        hidden = " ".join([*notice, *text_of(_between(codes, tags, states, False)[0]).split()])
+    joined, places = _between(codes, tags, states, True)
+    text, links = text_of(joined), dict[Link, None]()
+    for start, stop, first, last, is_meta in _links(tags, states, places).tolist():
+        target = resolved(html[start:stop]).strip()
+        if is_meta:
+            target = found[1] if (found := _REFRESH.match(target)) else ""
+        if target:
+            links[Link(target[:_TARGET_CHARACTERS], text[first:last].strip())] = None
+    return Rendered(text.strip(), hidden, list(links))
 
 
 @compiled
-def _closing(tags: Tags, first: int, by_size: bool) -> int:
-    depth = 1
-    for tag in range(first + 1, len(tags)):
-        if tags[tag, NAME] == tags[first, NAME]:
-            depth += -1 if tags[tag, FLAGS] & CLOSING else 1
-        # Layouts set a size of 0 on a cell, and a real one on the text in it.
-        if not depth or (by_size and tags[tag, FLAGS] & (SIZES | MAY_HIDE) == SIZES):
-            return tag
-    return len(tags)
+def _parsed(codes: Codes, quirks: bool) -> tuple[Tags, Elements, States, bool, bool]:
+    tags = tags_of(codes)
+    elements = elements_of(tags)
+    states = folded(tags, elements)
+    styled = may_hide(codes, tags, elements, quirks, states)
+    return tags, elements, states, bool(states.any()), styled
 
 
 @compiled
-def _between(codes: Codes, tags: Tags, wanted: NDArray[np.bool_]) -> Codes:
-    """The wanted text between the tags, with single spaces."""
-    text, size, at, spaced = np.empty(len(codes) + 1, np.uint32), 0, 0, True
+def _links(tags: Tags, states: States, places: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each link that can be seen: its span in the HTML, its span in the text, and whether it is a meta tag."""
+    links, count = np.empty((_MOST_LINKS, 5), np.int64), 0
+    for tag in range(len(tags)):
+        if not tags[tag, LINK] or count == _MOST_LINKS:
+            continue
+        name, state, end, pictured = tags[tag, NAME], states[tags[tag, ELEMENT]], tag + 1, False
+        while name == A and end < len(tags) and tags[end, NAME] != A:
+            end, pictured = end + 1, pictured or tags[end, NAME] == _IMG
+        first = places[tag]
+        last = min(places[end], first + _SHOWN_CHARACTERS) if name == A else first
+        if state == SHOWN or last > first + 1 or name == META or (state < INVISIBLE and (pictured or name != A)):
+            links[count] = tags[tag, LINK], tags[tag, LINK_END], first, last, int(name == META)
+            count += 1
+    return links[:count]
+
+
+@compiled
+def _between(codes: Codes, tags: Tags, states: States, shown: bool) -> tuple[Codes, NDArray[np.int64]]:
+    """The shown or the hidden text, with single spaces and a line for each block; and each tag's place in it."""
+    text, places = np.empty(len(codes), np.uint32), np.empty(len(tags) + 1, np.int64)
+    size, at, spaced, inside = 0, 0, True, BODY_ELEMENT
     for gap in range(len(tags) + 1):
-        stop = int(tags[gap, START]) if gap < len(tags) else len(codes)
-        while wanted[gap] and at < stop:
+        stop = int(tags[gap, START]) if gap < len(tags) else len(codes) - len(PADDING)
+        wanted = (states[inside] == SHOWN) == shown
+        # Text that only cannot be made out leaves a gap.
+        if not wanted and at < stop and not spaced and states[inside] in (SHOWN, UNREADABLE, INVISIBLE):
+            text[size], size, spaced = _SPACE, size + 1, True
+        while wanted and at < stop:
             code, at = int(codes[np.uint32(at)]), at + 1  # unsigned: Numba then skips its test for a negative index
-            if code == _NBSP[0] and at + 5 <= stop:
-                matched = 1
-                while matched < 6 and codes[at + matched - 1] == _NBSP[matched]:
-                    matched += 1
-                code, at = (_SPACE, at + 5) if matched == 6 else (code, at)
+            if code == AMPERSAND:
+                code, at = reference(codes, at, stop, False)
+                if code >> 32:
+                    text[size], size, code, spaced = code & 0xFFFFFFFF, size + 1, code >> 32, False
+                if not code:
+                    continue
             # Written always and kept by arithmetic, since a branch at each space would be mispredicted.
             blank = (code == _SPACE) | (9 <= code <= 13) | (code == _NO_BREAK_SPACE)
             text[np.uint32(size)] = _SPACE if blank else code
             size, spaced = size + 1 - (blank & spaced), blank
+        places[gap] = size
         if gap < len(tags):
-            at = int(tags[gap, END])
-            if tags[gap, FLAGS] & BLOCK and wanted[gap] and not spaced:
-                text[size], size, spaced = _SPACE, size + 1, True
-    return text[:size]
+            at, element, inside = int(tags[gap, END]), tags[gap, ELEMENT], tags[gap, INSIDE]
+            if tags[gap, FLAGS] & BLOCK and size and element != IGNORED and (states[element] != GONE or not shown):
+                size += not spaced
+                text[size - 1], spaced = _LINE_END, True
+    return text[:size], places

@@ -1,111 +1,175 @@
-"""List the tags of an HTML text, in one pass. A comment, script, style or title counts as one tag."""
+"""List the tags of an HTML text, in one pass. A comment, script, style, title or frame counts as one tag."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import Codes, compiled
+from spamd.message import names
+from spamd.message.hints import UNCLEAR, declaration, plain_colour
+from spamd.message.names import (
+    ATTRIBUTE,
+    BLOCK,
+    CLOSING,
+    ENDS_SVG,
+    IN_SVG,
+    MAY_HIDE,
+    RAW,
+    SELF_CLOSING,
+    SHEET,
+    TAG,
+    UNSEEN,
+    VOID,
+    blank,
+    extended,
+    lower,
+    meaning_of,
+    number,
+    number_at,
+)
 
 Tags = NDArray[np.int64]
 
-START, END, NAME, FLAGS, LINK = range(5)
-"""The columns of a tag. Its link is where the first value that looks like an address starts, or 0."""
-CLOSING, BLOCK, VOID, MAY_HIDE, SIZES = (1 << bit for bit in range(5))
+START, END, NAME, FLAGS, CONTENT, LINK, LINK_END, INK, GROUND, ELEMENT, INSIDE = range(11)
+"""The columns of a tag. Content is where its attributes end. The last two come from ``tree``: the element that it
+opens or closes, and the one that holds the text after it."""
 
-
-def _packed(text: str) -> int:
-    """Up to seven characters as one number, the way the loop below shifts them in."""
-    return int.from_bytes(text.encode()[-7:])
-
-
-_SEVEN = 2**56 - 1
-_BLOCKS = tuple(
-    map(
-        _packed,
-        "p br div td th tr table li ul ol dl dd dt h1 h2 h3 h4 h5 h6 hr img center blockquote pre section".split(),
-    )
+A, AREA, BODY, FONT, FORM, META, SELECT, SVG, _IMG, _STYLE, _TEXT, _TSPAN, _PLAINTEXT, _CDATA = (
+    number(TAG, name)
+    for name in "a area body font form meta select svg img style text tspan plaintext ![cdata[".split()
 )
-_VOIDS = tuple(map(_packed, "img br hr input meta link area col wbr base".split()))
-_UNSEEN = tuple(map(_packed, ("script", "style", "title")))
-_HINTS = _packed("display"), _packed("opacity")
-_HIDDEN, _FONT_SIZE, _HTTP, _MAIL = map(_packed, ("hidden", "font-size", "http", "mail"))
-_OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _SPACE, _ZERO, _A, _Z = map(
-    ord, "<>/!?-=\"' 0az"
+_SCHEMES = number(TAG, "http"), number(TAG, "mail")
+_OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _BRACKET, _ZERO, _A, _Z = map(
+    ord, "<>/!?-=\"']0az"
 )
-_AFTER_NAME = tuple(map(ord, " >\n/\t\r\f"))
-_COLON = ord(":")
-_LOWER = 0x20
-_LONGEST_VALUE = 2000
 
-
-PADDING = ">" * 8
+PADDING = ">" * 10
 """Put after the text, so that no loop here needs to watch for its end."""
 
 
 @compiled
-def tags_of(html: Codes) -> tuple[Tags, int]:
-    """And the flags that any of them has."""
+def tags_of(html: Codes) -> Tags:
     size, brackets = len(html) - len(PADDING), 0
     for at in range(size):
         brackets += html[at] == _OPEN  # without a branch, the loop is vectorised
-    tags, count, any_flags, end = np.empty((brackets, 5), np.int64), 0, 0, 0
+    tags, count, end, svgs = np.zeros((2 * brackets, INSIDE + 1), np.int64), 0, 0, 0
     while end < size:
         start, end = end, end + 1
         if html[np.uint32(start)] != _OPEN:  # unsigned: Numba then skips its test for a negative index
             continue
-        after, name, flags, link = html[end], 0, 0, 0
-        if after == _BANG and html[end + 1] == _DASH and html[end + 2] == _DASH:
-            end = _comment_end(html, end + 3)
-        elif _A <= after | _LOWER <= _Z or after in (_SLASH, _BANG, _QUERY):
-            end = end + 1 if after == _SLASH else end
-            while html[end] not in _AFTER_NAME:
-                name, end = (name << 8 | _letter(html[end])) & _SEVEN, end + 1
+        after, name, flags, resume = html[end], 0, 0, 0
+        closing = after == _SLASH
+        if _A <= lower(html[end + closing]) <= _Z:
+            name, end = TAG, end + closing
+            while not _ends_name(html[np.uint32(end)]):
+                name, end = extended(name, lower(html[np.uint32(end)])), end + 1
+            flags = meaning_of(name) | CLOSING * closing
             if html[end] != _CLOSE:
-                end, flags, link = _attributes(html, end, size)
-            end = _raw_text_end(html, end, name) if after != _SLASH and name in _UNSEEN else end + 1
-            # Products, since tags come in no order that a branch could predict.
-            flags |= CLOSING * (after == _SLASH) | BLOCK * (name in _BLOCKS) | VOID * (name in _VOIDS)
+                end, flags = _attributes(html, end, name, flags, tags, count)
+            tags[count, CONTENT] = end = end + 1
+            svgs = 0 if flags & ENDS_SVG and not closing else svgs
+            if svgs or name == SVG:
+                flags = flags & ~RAW if name != _STYLE or flags & SELF_CLOSING else flags
+                flags |= IN_SVG | BLOCK * (name in (_TEXT, _TSPAN)) | VOID * bool(flags & SELF_CLOSING)
+                svgs = max(svgs + (name == SVG and not flags & VOID) * (-1 if closing else 1), 0)
+            if flags & RAW and not closing:
+                resume = size if name == _PLAINTEXT else _raw_text_end(html, end, name)
+                if flags & UNSEEN:
+                    end, flags = resume, flags | VOID | SHEET * (name == _STYLE)
+        elif after == _BANG and html[end + 1] == _DASH and html[end + 2] == _DASH:
+            end = _comment_end(html, end + 3)
+        elif svgs and number_at(html, end, end + 8, TAG) == _CDATA:
+            tags[count, START], tags[count, END], count, start = start, end + 8, count + 1, end + 8
+            while start < size and not (html[start] == html[start + 1] == _BRACKET and html[start + 2] == _CLOSE):
+                start += 1
+            end = start + 3
+        elif after in (_SLASH, _BANG, _QUERY):
+            while html[end] != _CLOSE:
+                end += 1
+            end += 1
         else:
             continue
-        tags[count, START], tags[count, END], tags[count, NAME] = start, min(end, size), name
-        tags[count, FLAGS], tags[count, LINK] = flags, link
-        count, any_flags = count + 1, any_flags | (0 if flags & VOID else flags)
-    return tags[:count], any_flags
+        tags[count, START], tags[count, END], tags[count, NAME], tags[count, FLAGS] = start, min(end, size), name, flags
+        count, end = count + 1, max(end, resume)
+    return tags[:count]
 
 
 @compiled
-def _letter(code: int) -> int:
-    """In lower case. What is not printable ASCII passes for no letter."""
-    return int(code) | _LOWER if _SPACE <= code < 0x7F else 0x7F
+def _ends_name(code: int) -> bool:
+    return code <= _CLOSE and (code in (_CLOSE, _SLASH) or blank(code))
 
 
 @compiled
-def _attributes(html: Codes, at: int, size: int) -> tuple[int, int, int]:
-    """Where the tag's closing bracket is, its flags, and its link."""
-    recent = quoted_until = flags = link = 0
-    while html[np.uint32(at)] != _CLOSE or at < quoted_until:
-        code, at = int(html[np.uint32(at)]), at + 1
-        recent = (recent << 8 | _letter(code)) & _SEVEN  # as one number, a word takes one comparison
-        if code == _EQUALS and at > quoted_until:
-            while html[at] <= _SPACE:
-                at += 1
-            if html[at] in (_QUOTE, _APOSTROPHE):
-                quote, at = html[at], at + 1
-                for end in range(at, min(at + _LONGEST_VALUE + 1, size)):
-                    if html[np.uint32(end)] == quote:
-                        quoted_until = end
-                        break
-            # Four letters in lower case, packed like _HTTP.
-            scheme = html[at] << 24 | html[at + 1] << 16 | html[at + 2] << 8 | html[at + 3] | 0x20202020
-            link = at if not link and scheme in (_HTTP, _MAIL) else link
-        elif recent == _FONT_SIZE:
-            value = at
-            while value < at + 99 and (html[value] <= _SPACE or html[value] == _COLON):
-                value += 1
-            tiny = html[value] == _ZERO or (html[value] == _ZERO + 1 and not _ZERO <= html[value + 1] <= _ZERO + 9)
-            flags |= SIZES | MAY_HIDE if tiny else SIZES
-        elif (recent == _HINTS[0]) | (recent == _HINTS[1]) | (recent & (_SEVEN >> 8) == _HIDDEN):  # one branch
+def _attributes(html: Codes, at: int, tag: int, flags: int, tags: Tags, row: int) -> tuple[int, int]:
+    """Where the tag's closing bracket is, and its flags. Its link and colours go into its row."""
+    seen = 0
+    while html[np.uint32(at)] != _CLOSE:
+        code, at = html[np.uint32(at)], at + 1
+        if _ends_name(code):
+            flags |= SELF_CLOSING * (code == _SLASH and html[at] == _CLOSE)
+            continue
+        name = extended(ATTRIBUTE, lower(code))
+        while not _ends_name(html[np.uint32(at)]) and html[np.uint32(at)] != _EQUALS:
+            name, at = extended(name, lower(html[np.uint32(at)])), at + 1
+        while blank(html[np.uint32(at)]):
+            at += 1
+        start, stop, at = _value(html, at + 1) if html[np.uint32(at)] == _EQUALS else (at, at, at)
+        kind = meaning_of(name)
+        if not kind or seen >> kind & 1 or flags & CLOSING:  # the first of a name counts
+            continue
+        seen |= 1 << kind
+        flags |= names.PICTURED * (kind == names.SOURCE and not flags & VOID and stop > start)
+        if kind == names.STYLE:
+            while start < stop and tag != _IMG:
+                start, sets, colour = declaration(html, start, stop, False)
+                if sets in (names.INK, names.GROUND):
+                    flags |= _coloured(tags, row, INK if sets == names.INK else GROUND, colour, True)
+                flags |= MAY_HIDE * (sets == names.HIDES) | names.PICTURED * (sets == names.SOURCE)
+        elif (kind == names.INK and tag == FONT) or (kind == names.TEXT and tag == BODY):
+            flags |= _coloured(tags, row, INK, plain_colour(html, start, stop, False), False)
+        elif kind == names.GROUND and (tag == BODY or flags & (names.TABLE | names.CELL)):
+            flags |= _coloured(tags, row, GROUND, plain_colour(html, start, stop, False), False)
+        elif kind == names.LINK_INK and tag == BODY:
+            tags[row, LINK_END] = plain_colour(html, start, stop, False)
+        elif kind == names.UNFOLDS or (kind == names.SIZE and tag == SELECT and 1 < names.digit(html[start]) < 10):
+            flags |= names.UNFOLDED
+        elif kind == names.HIDES or (kind == names.SIZE and tag == FONT and html[start] == _ZERO):
             flags |= MAY_HIDE
-    return at, flags, link
+        elif (
+            (kind == names.HREF and tag in (A, AREA))
+            or (kind == names.ACTION and tag == FORM)
+            or (kind == names.CONTENT and tag == META)
+            or (
+                kind in (names.HREF, names.SOURCE)
+                and tag not in (A, AREA, FORM, META, BODY)
+                and number_at(html, start, start + 4, TAG) in _SCHEMES
+            )
+        ):
+            tags[row, LINK], tags[row, LINK_END] = start, stop
+    return at, flags
+
+
+@compiled
+def _value(html: Codes, start: int) -> tuple[int, int, int]:
+    """Its span, and where the tag goes on."""
+    while blank(html[np.uint32(start)]):
+        start += 1
+    quote = html[np.uint32(start)]
+    if quote in (_QUOTE, _APOSTROPHE):
+        for end in range(start + 1, len(html)):  # only the last of each kind of quote can search in vain
+            if html[np.uint32(end)] == quote:
+                return start + 1, end, end + 1
+    stop = start
+    while html[np.uint32(stop)] != _CLOSE and not blank(html[np.uint32(stop)]):
+        stop += 1
+    return start, stop, stop
+
+
+@compiled
+def _coloured(tags: Tags, row: int, column: int, colour: int, in_css: bool) -> int:
+    """Of two colours on one tag, the CSS code must choose."""
+    other = tags[row, column]
+    tags[row, column] = other or colour
+    return MAY_HIDE * ((colour == UNCLEAR and not in_css) or (other != 0 and other != colour))
 
 
 @compiled
@@ -121,13 +185,12 @@ def _comment_end(html: Codes, first: int) -> int:
 
 @compiled
 def _raw_text_end(html: Codes, first: int, name: int) -> int:
-    for start in range(first, len(html) - 1):
-        if html[start] == _OPEN and html[start + 1] == _SLASH:
-            found, at = 0, start + 2
-            while at < min(start + 8, len(html)) and found != name:
-                found, at = found << 8 | _letter(html[at]), at + 1
-            while found == name and at < len(html) and html[at] != _CLOSE:
+    """Where the closing tag starts."""
+    for start in range(first, len(html) - len(PADDING)):
+        if html[np.uint32(start)] == _OPEN and html[start + 1] == _SLASH:
+            at = start + 2
+            while not _ends_name(html[at]):
                 at += 1
-            if found == name:
-                return at + 1
-    return len(html)
+            if number_at(html, start + 2, at, TAG) == name:
+                return start
+    return len(html) - len(PADDING)
