@@ -70,7 +70,8 @@ SHOWING_STYLES = """color:#fff;background:#06c | color:#fff;background:url(a.png
     | font-size:9px | font-size:-1px | line-height:0 | overflow:hidden | left:-9999px | clip:rect(0,0,0,0)
     | margin:-10px auto | height:0;padding-bottom:50%;overflow:hidden | color:#fff;text-shadow:0 0 2px #000
     | color:transparent;background:linear-gradient(red,blue);background-clip:text | --a:var(--a);display:var(--a)
-    | font:700 14px/0 Arial | height:0;min-height:2em;overflow:hidden | color:#fff;color:#000"""
+    | font:700 14px/0 Arial | height:0;min-height:2em;overflow:hidden | color:#fff;color:#000
+    | color:oklch(1e999 0 0);text-shadow:0 0 red"""
 SHOWING_RULES = """@media print{.x{display:none}} | @media (prefers-color-scheme:dark){.x{color:#fff}}
     | @media (max-width:600px){.x{display:none}} | .x{display:none}@media (max-width:600px){.x{display:block}}
     | .x:hover{display:none} | .x::before{display:none} | .x,:nonsense{display:none} | p .x{display:none}
@@ -159,6 +160,14 @@ def test_shown_text_is_read(html):
 @pytest.mark.parametrize("opening", ["<textarea><!--</textarea>", "<xmp><!--</xmp>", "<plaintext><!-- "])
 def test_raw_text_is_shown_as_it_is(opening):
     assert read_html(opening + "seen").text.split() == ["<!--", "seen"]
+
+
+@pytest.mark.parametrize("style", ["color:#fff;background:#fff", "max-height:0;overflow:hidden"])
+def test_hidden_text_does_not_speak_for_a_mail(style):
+    html = f'<style>.x{{display:none}}</style><div class="x">kernel</div><div style="{style}">build</div>prize'
+    document = read(None, part("Content-Type: text/html", html.encode()))
+    assert document.text == "prize"
+    assert "hidden:" in document.envelope
 
 
 def test_white_letters_part_words():

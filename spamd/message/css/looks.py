@@ -53,7 +53,7 @@ class Look(NamedTuple):
             return paint is not None
         ground = self.ground
         contrast = max(abs(paint[0] - ground[0]), abs(paint[1] - ground[1]), abs(paint[2] - ground[2])) if ground else 1
-        return round(contrast * paint[3] * self.opacity * 255) > NEAR
+        return contrast * paint[3] * self.opacity * 255 > NEAR + 0.5
 
 
 def look_of(parent: Look, values: Values, in_svg: bool) -> Look:

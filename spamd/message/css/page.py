@@ -51,7 +51,9 @@ def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states
     opening, which = np.unique(elements[BODY_ELEMENT + 1 :, OPENED_BY], return_inverse=True)
     starts, stops, kinds = tags[opening][:, [START, CONTENT, FLAGS]].T.tolist()
     sources = [_root(html, tags, "html"), _root(html, tags, "body")]
-    sources += [(html[start:stop], kind & (BLOCK | IN_SVG)) for start, stop, kind in zip(starts, stops, kinds, strict=True)]
+    sources += [
+        (html[start:stop], kind & (BLOCK | IN_SVG)) for start, stop, kind in zip(starts, stops, kinds, strict=True)
+    ]
     read = {source: _markup(*source, quirks) for source in set(sources)}
     sources[2:] = [sources[at] for at in (which + 2).tolist()]
     page = _Page([read[source] for source in sources], [flags for _, flags in sources], elements, quirks)
