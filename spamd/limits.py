@@ -8,7 +8,8 @@ FEATURES_BYTES = 64 * 2**10
 ID_BYTES = 1024
 
 # Past these, both ends are read and scored, so that padding on one side cannot push the rest out.
-TEXT_CHARACTERS = 16_000
+# Such a message is never a sure normal.
+TEXT_CHARACTERS = 64_000
 BLANK_CHARACTERS = 2 * 2**20
 HEADER_BYTES = 256 * 2**10
 PART_BYTES = 2**20

@@ -54,6 +54,9 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     subject: Text = ""
     envelope: Text = ""
     features: dict[str, str] | None = None
+    hosts: tuple[str, ...] = ()
+    disguises: tuple[str, ...] = ()
+    cut: bool = False
     doubt: Amount = 0
     one_band: bool = False
     repeat: bool = False
@@ -181,7 +184,8 @@ def _example(
 
 
 def _version(found: _Example) -> Earlier:
-    document = Document(found.text, found.subject, found.envelope, checked_values(found.features or {}) or None)
+    features = checked_values(found.features or {}) or None
+    document = Document(found.text, found.subject, found.envelope, features, found.hosts, found.disguises, found.cut)
     packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
     rest = found.doubt, found.one_band, found.repeat, found.vote, found.rehearsals
     weight = None if found.weight is None else Weight(found.weight, *rest)

@@ -17,13 +17,14 @@ from spamd.estimators.table import Counts
 from spamd.estimators.weighing import weights_of
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, PLACE, Features
-from spamd.features.tokenizer import FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, tokenize
+from spamd.features.tokenizer import FINGERPRINT, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, tokenize
 from spamd.message.document import Document
 from spamd.weight import UNIT, Weight
 
 _PLAIN_WEIGHT, _PLAIN_ALPHA, _PLAIN_BALANCE = 0.733, 0.4, 1.15
 _SURPRISE_WEIGHT, _SURPRISE_ALPHA, _SURPRISE_BALANCE = 4.0, 1.75, 0.62
 _LENGTH_EXPONENT, _SUBJECT_WEIGHT, _FEW = 0.52, 3.0, 3
+_DISGUISE = 0.5
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
 _PASSAGES = (24, 48, 96, 192)  # in features
 _ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
@@ -38,7 +39,10 @@ class Adaptive(Estimator):
     def likelihood(self, features: Features, counts: Counts, totals: Totals) -> tuple[Floats, Floats]:
         learnt = self.settings.prior == "learnt"
         prior = np.log(np.array(totals.counted) + self.settings.alpha) if learnt else np.zeros(len(self.labels))
-        return _evidence(counts, features.offsets, features.spans, self._scales(totals), _maturity(totals)), prior
+        evidence = _evidence(counts, features.offsets, features.spans, self._scales(totals), _maturity(totals))
+        if self.spam >= 0:
+            _suspect_disguises(evidence, counts, features.offsets, features.spans, self.spam)
+        return evidence, prior
 
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:
         standing = prior.copy()
@@ -114,6 +118,17 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats, 
                 )
                 evidence[feature, label] = (plain + surprise) * damping * _family_weight(spans[feature, FAMILY])
     return evidence
+
+
+@compiled
+def _suspect_disguises(evidence: Floats, counts: Counts, offsets: Indices, spans: Indices, spam: int) -> None:
+    """A disguise speaks for spam before any example has it, and until other labels' examples do."""
+    for message in range(len(offsets) - 1):
+        at = offsets[message + 1] - 1
+        while spans[at, FAMILY] >= FIRST_DISGUISE:
+            if spans[at, FAMILY] < FINGERPRINT:
+                evidence[at, spam] += _DISGUISE / (1 + counts[at, : counts.shape[1] // 2].sum() - counts[at, spam])
+            at -= 1
 
 
 @compiled

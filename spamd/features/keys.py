@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import Codes, Indices, code_points, compiled
+from spamd.text.words import Tokens
 
 Keys = NDArray[np.uint64]
 
@@ -48,6 +49,8 @@ class Features(NamedTuple):
     spans: Indices
     codes: Codes
     families: Families
+    tokens: Tokens | None = None
+    """What they were made of, if by the tokenizer."""
 
     def names(self, chosen: Indices) -> list[str]:
         spelled = _spell(self.codes, self.spans, chosen, self.families.codes, self.families.bounds)

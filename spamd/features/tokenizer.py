@@ -10,10 +10,13 @@ from spamd.features.columns import column_values
 from spamd.features.fingerprint import HASHES, fingerprints
 from spamd.features.keys import BAND, BOTH, COPY, FAMILY, FIRST_BAND, SURPRISE_ONLY, Families, Features, distinct
 from spamd.features.magnitudes import magnitudes
+from spamd.message import phishing
 from spamd.message.document import Document
+from spamd.message.links import hosts_in, may_link, registered_domain
 from spamd.text import disguise
 from spamd.text.words import CAPITALS, CHARACTERS, DIGITS, DISGUISES, FIRST_TOKEN, cut
 
+_KINDS = (*disguise.KINDS, *phishing.KINDS)
 # Pairs and parts are most of all features. Counting them by surprise alone stores only those that taught something.
 FAMILIES = Families(
     [
@@ -21,7 +24,7 @@ FAMILIES = Families(
         ("part:", SURPRISE_ONLY),
         *[(prefix, BOTH) for prefix in ("", "prefix:", "shape:", "first:", "last:")],
         *[(f"{measure}:", BOTH) for measure in ("length", "tokens", "capitals", "digits", "longest")],
-        *[(f"disguise:{kind}", BOTH) for kind in disguise.KINDS],
+        *[(f"disguise:{kind}", BOTH) for kind in _KINDS],
         ("corrected:", COPY),
         ("near:", FIRST_BAND),
         ("near:", BAND),
@@ -29,28 +32,40 @@ FAMILIES = Families(
 )
 _BODY, _SUBJECT, _ENVELOPE, _VALUES = range(4)
 _PART, _VALUE, _PREFIX, _SHAPE, _FIRST, _LAST, _MEASURE = range(6, 13)
-_MEASURES, _DISGUISES = 5, len(disguise.KINDS)
+_MEASURES, _DISGUISES, _OF_TEXT = 5, len(_KINDS), 2 ** len(disguise.KINDS) - 1
 BODY_PAIRS, SUBJECT_WORDS, SUBJECT_PAIRS, MAIL_WORDS = range(1, 5)
 FIRST_DISGUISE = _MEASURE + _MEASURES
-_COPY = FIRST_DISGUISE + _DISGUISES
+FINGERPRINT = FIRST_DISGUISE + _DISGUISES
 """Each message's features end with its fingerprint."""
 _WORDS_IN_PARTS, _MOST_PARTS = 60, 8
 _HASH_LENGTH = 11
-_HEAD, _TAIL = 300, 200
+HEAD, TAIL = 300, 200
+"""How many tokens at the ends of a long text are features. ``passages.py`` has those between."""
+_MOST_DOMAINS = 20
 _PREFIX_LENGTH = 4
 _ZERO, _LETTER = ord("0"), ord("a")
 
 
 def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
-    texts = [document.text for document in documents]
-    if [each for each in documents if each.subject or each.envelope or each.features]:
-        texts += [document.subject for document in documents]
-        texts += [document.envelope for document in documents]
-        texts += [
-            "\n".join(column_values(own) + magnitudes(own)) if (own := each.features) else "" for each in documents
-        ]
-    count = len(documents)
-    return distinct(*_spans(*cut(texts, _ENVELOPE * count, _VALUES * count), count), FAMILIES, salt)
+    texts, count, of_mail = [document.text for document in documents], len(documents), np.zeros(len(documents), np.int32)
+    if more := [
+        n for n, each in enumerate(documents) if each.envelope or each.subject or each.features or may_link(each.text)
+    ]:
+        texts += [""] * (_VALUES * count)
+        for n in more:
+            own = documents[n]
+            texts[n + count :: count] = own.subject, own.envelope, _values(own)
+            if own.disguises:
+                of_mail[n] = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in own.disguises)
+    tokens = cut(texts, _ENVELOPE * count, _VALUES * count)
+    return distinct(*_spans(*tokens, of_mail), FAMILIES, salt)._replace(tokens=tokens)
+
+
+def _values(document: Document) -> str:
+    """The features that are not cut from text, a line each."""
+    names = column_values(own) + magnitudes(own) if (own := document.features) else []
+    hosts = [*document.hosts, *hosts_in(document.text)][:_MOST_DOMAINS]
+    return "\n".join(names + [f"link:{registered_domain(host)[-100:]}" for host in hosts])
 
 
 @compiled
@@ -63,8 +78,9 @@ def is_mail(spans: Indices, start: int, end: int) -> bool:
 
 
 @compiled
-def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> tuple[Codes, Indices, Indices]:
+def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -> tuple[Codes, Indices, Indices]:
     """Every feature of every message, repeats included. Shapes, measures and hashes are spelled after the tokens."""
+    messages = len(of_mail)
     codes = np.empty(2 * len(tokens) + (2 * _MEASURES + HASHES * _HASH_LENGTH) * messages + 1, np.uint32)
     for at in range(len(tokens)):
         codes[at] = tokens[at]
@@ -79,14 +95,14 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
         return count + 1
 
     for message in range(messages):
-        disguises = longest = 0
+        disguises, longest = of_mail[message], 0
         for section in range((len(tallies) - 1) // messages):
             text = section * messages + message
             first, stop = tallies[text, FIRST_TOKEN], tallies[text + 1, FIRST_TOKEN]
-            disguises |= tallies[text, DISGUISES]
-            skipped = max(stop - first - _HEAD - _TAIL, 0) if section != _VALUES else 0
+            disguises |= tallies[text, DISGUISES] & _OF_TEXT
+            skipped = max(stop - first - HEAD - TAIL, 0) if section != _VALUES else 0
             for place in range(stop - first - skipped):
-                token = first + place + (skipped if place >= _HEAD else 0)
+                token = first + place + (skipped if place >= HEAD else 0)
                 start, end = starts[token], starts[token + 1] - 1
                 where = place if section == _BODY else -1
                 count = add(count, start, end, _VALUE if section == _VALUES else 2 * section, where)
@@ -132,6 +148,6 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> t
             for at in range(1, _HASH_LENGTH):
                 digit = np.uint32(hashes[message, n] >> np.uint64(64 - 5 * at)) & 31
                 codes[size + at] = digit + (_ZERO if digit < 10 else _LETTER - 10)
-            count, size = add(count, size, size + _HASH_LENGTH, _COPY + min(n, 2), -1), size + _HASH_LENGTH
+            count, size = add(count, size, size + _HASH_LENGTH, FINGERPRINT + min(n, 2), -1), size + _HASH_LENGTH
         offsets[message + 1] = count
     return codes[:size], spans, offsets

@@ -45,6 +45,12 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     envelope: str = ""
     """A mail's other headers, its links and its structure: a line each, as ``name: value``."""
     features: dict[str, str] | None = None
+    hosts: tuple[str, ...] = ()
+    """Where the links of a mail's HTML go. Those of the text are in the text."""
+    disguises: tuple[str, ...] = ()
+    """Those of a mail that its text no longer shows."""
+    is_cut: bool = False
+    """Whether a part of it was past the limits, and not read."""
 
     def contains(self, wanted: str) -> bool:
         """In any letter case."""
@@ -62,11 +68,13 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
     elif len(mail) > limits.MESSAGE_BYTES:
         raise too_large(len(mail))
     else:
-        document = Document(*mails.read_mail(mail))
+        found = mails.read_mail(mail)
+        document = Document(*found[:3], None, *found[3:])
     if len(document.text) > limits.TEXT_CHARACTERS:
         if len(document.text) > limits.MESSAGE_BYTES:
             raise too_large(len(document.text))
-        document.text = excerpt(document.text)
+        document.text, is_cut = excerpt(document.text)
+        document.is_cut |= is_cut
     if features is not None:
         document.features = checked_values(features) or None
     return document

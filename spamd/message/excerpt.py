@@ -10,13 +10,13 @@ _LONG_RUN = 8
 _PLANES_WITH_BLANKS = (range(0x20000), range(0xE0000, 0xE1000))
 
 
-def excerpt(text: str) -> str:
-    """Blank and invisible padding does not count towards the limit."""
+def excerpt(text: str) -> tuple[str, bool]:
+    """And whether anything is left out. Blank and invisible padding does not count towards the limit."""
     text, half = text.strip(), limits.TEXT_CHARACTERS // 2
     head, taken = _first_characters(text[: limits.BLANK_CHARACTERS], half)
     rest = text[max(taken, len(text) - limits.BLANK_CHARACTERS) :]
     tail, also_taken = _first_characters(rest, half - 1, backwards=True)
-    return f"{head}\n{tail}" if taken + also_taken < len(text) else head + tail
+    return (f"{head}\n{tail}", True) if taken + also_taken < len(text) else (head + tail, False)
 
 
 def _first_characters(text: str, wanted: int, *, backwards: bool = False) -> tuple[str, int]:

@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-from spamd import limits
-from spamd.message import mime
-from spamd.message.decoding import decode_header, decode_text
+from spamd.message import mime, phishing
+from spamd.message.decoding import decode_header
+from spamd.message.links import MOST_HOSTS, host_of
+from spamd.message.shown import shown_parts
+
+if TYPE_CHECKING:
+    from spamd.message.html import Link
 
 # Only headers that senders and relays write. Scanners and mailboxes add theirs between scoring
 # and learning, under names that no list could keep up with.
@@ -20,81 +25,82 @@ _NAMES = _VALUES | frozenset(
 _IDENTITY = frozenset(b"from to cc subject date message-id".split())
 _QUEUE_ID = re.compile(rb"id\s(?<=\sid\s)\s*+\S++")
 _MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
+_QUOTED = re.compile(rb'"(?>[^"\\]++|\\.)*+"|\([^()]*+\)')
+_IN_BRACKETS = re.compile(rb"<\s*+([^<>\s]++)\s*+>")
+_BARE_ADDRESS = re.compile(rb"(?<![^<>\s,;:])[^<>\s,;:@]++@[^<>\s,;:]++")
 _ONE_LINE = bytes.maketrans(b"\t", b" ")
 _HOPS = 3
 _VALUE_BYTES = 200
 _SUBJECT_BYTES = 1000
 _LINES = 12
-_SHORT_HTML = 1000
+_LINK, _MOST_LINKS = 127, 1000
 _BLOCK_BYTES = 2**20
 
 
-def read_mail(raw: bytes) -> tuple[str, str, str]:
-    """A mail's text, subject and envelope."""
+class Mail(NamedTuple):
+    """The fields of a ``Document``."""
+
+    text: str
+    subject: str
+    envelope: str
+    hosts: tuple[str, ...]
+    disguises: tuple[str, ...]
+    is_cut: bool
+
+
+def read_mail(raw: bytes) -> Mail:
     parts = list(mime.parts(raw))
     charset = next((part.charset for part in parts if part.charset), b"")
-    texts, structure, links = list[str](), [], []
-    # A multipart's own content is a preamble that nobody sees, unless no part follows.
-    readable = ("text/", "multipart/") if len(parts) == 1 else "text/"
-    share = limits.PART_BYTES if len(parts) == 1 else _share(parts, readable)
-    plain_at, alternatives = None, False
-    for part in parts:
+    shown, texts, structure, links = shown_parts(parts, charset), list[str](), [], list["Link"]()
+    disguises, is_cut = set[str](), False
+    for place, part in enumerate(parts):
         if part.headers:
             encoding = b"%s %s" % (part.charset[:40], part.encoding[:40])
             structure.append(f"part: {part.media_type} {encoding.decode(errors='replace')}")
         if part.filename:
             structure.append(f"attachment: {part.filename[-_VALUE_BYTES:]}")
-        if part is not parts[0] and (inner_subject := dict(part.headers).get(b"subject")):
+            if phishing.has_double_extension(part.filename):
+                disguises.add(phishing.ATTACHMENT)
+        is_message = place and (part.parent < 0 or parts[part.parent].media_type.startswith("message/"))
+        if is_message and (inner_subject := dict(part.headers).get(b"subject")):
             texts.append(decode_header(inner_subject[:_SUBJECT_BYTES], charset))
-        if part.media_type.startswith("multipart/") and part.media_type != "multipart/related":
-            plain_at, alternatives = None, part.media_type == "multipart/alternative"
-        if not part.media_type.startswith(readable):
-            continue
-        pieces = [decode_text(content, part.charset or charset) for content in part.contents(share)]
-        if part.media_type != "text/html":
-            plain_at = len(texts) if alternatives and plain_at is None else plain_at
-            texts.append("\n".join(pieces).strip())
-            continue
-        from spamd.message.html import read_html  # loads the compiler, which a Client never needs
-
-        rendered = [read_html(piece) for piece in pieces]
-        links += [f"link: {link.target[:127]}" for each in rendered for link in each.links[:_LINES]]
-        structure += [f"hidden: {each.hidden[:_VALUE_BYTES]}" for each in rendered if each.hidden]
-        shown = "\n".join([each.text for each in rendered]).strip()
-        if plain_at is None:
-            texts.append(shown)
-        else:
-            # Readers are shown the HTML, so a harmless plain alternative must not push it out.
-            texts[plain_at] = shown if len(shown) > _SHORT_HTML else f"{shown}\n{texts[plain_at]}".strip()
-            plain_at, alternatives = None, False
-    subject, headers = _headers(parts[0].headers, charset)
-    lines = [*list(dict.fromkeys(structure))[:_LINES], *links[:_LINES]]
-    return "\n".join(texts), subject, "\n".join([headers, *[" ".join(line.split()) for line in lines]]).strip()
+        if own := shown.get(place):
+            texts.append(own.text)
+            links += own.links
+            is_cut |= own.is_cut
+            if own.hides_text:
+                disguises.add(phishing.HIDDEN)
+    fields = {name: value for name, value in parts[0].headers if name in _NAMES}
+    if phishing.shows_another_address(*sender_of(fields.get(b"from", b""), charset)):
+        disguises.add(phishing.SENDER)
+    hosts = {target: host_of(target) for target in dict.fromkeys([link.target for link in links[:_MOST_LINKS]])}
+    if any(phishing.shows_another_domain(text, hosts[to]) for to, text in links[:_MOST_LINKS] if text and hosts[to]):
+        disguises.add(phishing.LINK)
+    lines = [*list(dict.fromkeys(structure))[:_LINES], *[f"link: {each[:_LINK]}" for each in list(hosts)[:_LINES]]]
+    envelope = "\n".join([_headers(fields, parts[0].headers, charset), *[" ".join(line.split()) for line in lines]])
+    subject = " ".join(decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset).split())
+    own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS]
+    return Mail("\n".join(texts), subject, envelope.strip(), own_hosts, tuple(sorted(disguises)), is_cut)
 
 
-def _share(parts: list[mime.Part], readable: str | tuple[str, ...]) -> int:
-    """How many bytes of each text are read. The short ones leave their share to the long ones."""
-    sizes = sorted(part.end - part.start for part in parts if part.media_type.startswith(readable))
-    budget = limits.TEXT_BYTES_PER_MAIL
-    for done, size in enumerate(sizes):
-        if size > (share := budget // (len(sizes) - done)):
-            return min(share, limits.PART_BYTES)
-        budget -= size
-    return limits.PART_BYTES
+def sender_of(value: bytes, charset: bytes = b"") -> tuple[str, str]:
+    """A From header's name, and its address in lower case. The name is decoded last, so it cannot pose as that."""
+    value = value[:_SUBJECT_BYTES]
+    bare = _QUOTED.sub(b"", value) if b'"' in value or b"(" in value else value
+    found = _IN_BRACKETS.findall(bare) or _BARE_ADDRESS.findall(bare) or [b""]
+    before, _, after = value.rpartition(found[-1]) if found[-1] else (value, b"", b"")
+    return decode_header(before + after, charset), found[-1].decode(errors="replace").lower()
 
 
-def _headers(headers: mime.Headers, charset: bytes) -> tuple[str, str]:
-    fields = {name: value for name, value in headers if name in _NAMES}
+def _headers(fields: dict[bytes, bytes], headers: mime.Headers, charset: bytes) -> str:
     lines = [
         b"%s: %s" % (name, value[:_VALUE_BYTES]) if name in _VALUES else name + b":" for name, value in fields.items()
     ]
     # The first hops are the sender's side. Their dates and queue ids never come again.
     hops = [value for name, value in headers if name == b"received"][-_HOPS:]
     lines += [b"received: " + _QUEUE_ID.sub(b"", hop[: 2 * _VALUE_BYTES].rsplit(b";", 1)[0]) for hop in hops]
-    subject = decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset)
     # Folded lines are joined by their leading white space.
-    text = decode_header(b"\n".join([line.translate(_ONE_LINE, b"\r\n") for line in lines]), charset)
-    return " ".join(subject.split()), text
+    return decode_header(b"\n".join([line.translate(_ONE_LINE, b"\r\n") for line in lines]), charset)
 
 
 def lasting_content(raw: bytes) -> Iterator[bytes | memoryview]:
