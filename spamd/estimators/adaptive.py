@@ -6,19 +6,22 @@ as it believed the label. The scoring page of the manual gives the formulas.
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from spamd.compiled import Indices, compiled
 from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
-from spamd.estimators.base import Estimator, Flags, Floats, Scores, Totals
+from spamd.estimators.base import Estimator, Flags, Floats, LookUp, Scores, Totals
 from spamd.estimators.corrections import apply_corrections, undisputed
 from spamd.estimators.table import Counts
 from spamd.estimators.weighing import weights_of
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, PLACE, Features
+from spamd.features.passages import passages_of, with_a_middle
 from spamd.features.tokenizer import FINGERPRINT, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, tokenize
 from spamd.message.document import Document
+from spamd.text.words import Tokens
 from spamd.weight import UNIT, Weight
 
 _PLAIN_WEIGHT, _PLAIN_ALPHA, _PLAIN_BALANCE = 0.733, 0.4, 1.15
@@ -26,6 +29,7 @@ _SURPRISE_WEIGHT, _SURPRISE_ALPHA, _SURPRISE_BALANCE = 4.0, 1.75, 0.62
 _LENGTH_EXPONENT, _SUBJECT_WEIGHT, _FEW = 0.52, 3.0, 3
 _DISGUISE = 0.5
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
+_SPAM_IN_THE_MIDDLE = 2.0
 _PASSAGES = (24, 48, 96, 192)  # in features
 _ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
 
@@ -52,6 +56,13 @@ class Adaptive(Estimator):
     def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         bars, scales = bars_of(totals, self.spam, self.cut_off), self._scales(totals)
         return _doubt(counts, features.offsets, features.spans, *scores[:3], self.spam, bars, scales, _maturity(totals))
+
+    def look_closer(self, features: Features, scores: Scores, look_up: LookUp, totals: Totals) -> None:
+        tokens = cast("Tokens", features.tokens)
+        if self.spam >= 0 and len(long := with_a_middle(tokens.tallies, scores.winners, scores.unsure, self.spam)):
+            passages, owners = passages_of(tokens, long, self.salt)
+            evidence = _evidence(look_up(passages), passages.offsets, passages.spans, self._scales(totals), _maturity(totals))
+            _doubt_passages(evidence, passages.offsets, owners, scores.winners, self.spam, scores.unsure)
 
     def weigh(
         self, features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags
@@ -178,3 +189,19 @@ def _hides_spam(sums: Floats, body: int) -> bool:
         for stop in range(size, len(sums) if len(sums) > 2 * size else 0):
             found |= sums[stop] - sums[stop - size] > _SPAM_WITHIN * _ALONE[size - 7]
     return found
+
+
+@compiled
+def _doubt_passages(
+    evidence: Floats, offsets: Indices, owners: Indices, winners: Indices, spam: int, unsure: Flags
+) -> None:
+    """Each passage is judged alone, and together with a few before it."""
+    sums = np.zeros(len(offsets))
+    for passage, owner in enumerate(owners):
+        start, end, own = offsets[passage], offsets[passage + 1], 0.0
+        for at in range(start, end):
+            own += evidence[at, spam] - evidence[at, winners[owner]]
+        sums[passage + 1] = sums[passage] + own * float(end - start) ** _LENGTH_EXPONENT
+        for first in range(max(passage - 7, 0), passage + 1):
+            together = (sums[passage + 1] - sums[first]) / _ALONE[end - offsets[first]]
+            unsure[owner] |= owners[first] == owner and together > _SPAM_IN_THE_MIDDLE

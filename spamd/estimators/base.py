@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from spamd.weight import Weight
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+LookUp = Callable[[Features], Counts]
 
 _TIE, _LEAST = 1e-9, 1e-100
 
@@ -74,6 +75,9 @@ class Estimator(ABC):
     @abstractmethod
     def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         """Which decisions rest on too little to act on."""
+
+    def look_closer(self, features: Features, scores: Scores, look_up: LookUp, totals: Totals) -> None:  # noqa: B027
+        """Make unsure what the features passed for normal, if there is spam in the text that they leave out."""
 
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:  # noqa: B027
         """Add the evidence by which a correction decides for its message."""

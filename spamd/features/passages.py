@@ -1,6 +1,7 @@
 """The middle of a long text, which its features leave out, cut into passages of words."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spamd.compiled import Codes, Indices, compiled
 from spamd.features.keys import END, START, Features, distinct
@@ -9,6 +10,16 @@ from spamd.text.words import FIRST_TOKEN, Tokens
 
 _TOKENS = 24
 _OVERLAP = _TOKENS  # with the ends, so that a spam across a border is whole in the middle
+
+
+@compiled
+def with_a_middle(tallies: Indices, winners: Indices, unsure: NDArray[np.bool_], spam: int) -> Indices:
+    """The messages that have one, and are sure of a label other than spam."""
+    found, count = np.empty(len(winners), np.int32), 0
+    for n in range(len(winners)):
+        if tallies[n + 1, FIRST_TOKEN] - tallies[n, FIRST_TOKEN] > HEAD + TAIL and winners[n] != spam and not unsure[n]:
+            found[count], count = n, count + 1
+    return found[:count]
 
 
 def passages_of(tokens: Tokens, messages: Indices, salt: str) -> tuple[Features, Indices]:
@@ -25,10 +36,8 @@ def _passages(
     offsets = np.zeros(len(starts) // _TOKENS + len(messages) + 1, np.int32)
     owners, size, count, passages = np.empty(len(offsets), np.int32), 0, 0, 0
     for message in messages:
-        first, stop = tallies[message, FIRST_TOKEN] + HEAD, tallies[message + 1, FIRST_TOKEN] - TAIL
-        if first >= stop:
-            continue
-        first, stop = first - _OVERLAP, stop + _OVERLAP
+        first = tallies[message, FIRST_TOKEN] + HEAD - _OVERLAP
+        stop = tallies[message + 1, FIRST_TOKEN] - TAIL + _OVERLAP
         shift = size - starts[first]
         for at in range(starts[first], starts[stop]):
             codes[size], size = tokens[at], size + 1

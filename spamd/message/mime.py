@@ -14,6 +14,8 @@ from spamd.message.decoding import decode_header, decode_transfer, parameters_of
 
 Headers = list[tuple[bytes, bytes]]
 _Description = tuple[str, bytes, str, bytes, bytes]
+_Multipart = tuple[str, int]
+"""Its parts' default type, and its place."""
 
 _LEAD_IN = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:[\r\n]++(?=From |(?i:from|to|date|subject|received|return-path|delivered-to|"
@@ -52,6 +54,8 @@ class Part(NamedTuple):
     source: bytes
     start: int
     end: int
+    parent: int = -1
+    """The place of the part that holds it, unless that is encoded or was given up."""
 
     def contents(self, most: int) -> list[bytes]:
         """The content without its transfer encoding. Past ``most`` encoded bytes, its start and its end."""
@@ -96,37 +100,38 @@ class _Reader:
         return self._parts <= 0 or self._dashed_lines <= 0 or self._header_bytes <= 0
 
     def parts(self, raw: bytes) -> Iterator[Part]:
-        delimiters: dict[bytes, str] = {}  # from the outermost multipart inwards, with its parts' default type
-        position, default_type = headers_start(raw), "text/plain"
+        delimiters: dict[bytes, _Multipart] = {}  # from the outermost inwards
+        position, default_type, next_parent = headers_start(raw), "text/plain", -1
         while True:
             headers, start = split_headers(raw, position)
+            place, parent = limits.MIME_PARTS - self._parts, next_parent
             self._parts -= 1
             self._header_bytes -= start - position
             media_type, charset, filename, encoding, boundary = _describe(headers, default_type)
             if media_type in _MESSAGES and encoding not in _ENCODINGS:
-                end, position, default_type = start, start, "text/plain"
+                end, position, default_type, next_parent = start, start, "text/plain", place
             else:
                 if is_multipart := media_type.startswith("multipart/"):
                     inner_type = "message/rfc822" if media_type == "multipart/digest" else "text/plain"
                     if boundary:
-                        delimiters[_delimiter(boundary)] = inner_type
+                        delimiters[_delimiter(boundary)] = inner_type, place
                 end, position, met = self._next_delimiter(raw, start, delimiters)
                 # Some mail readers know no escapes or comments, and show the parts that they find without.
                 if is_multipart and not met and (literal := _literal_boundary(headers)):
-                    delimiters[_delimiter(literal)] = inner_type
+                    delimiters[_delimiter(literal)] = inner_type, place
                     end, position, met = self._next_delimiter(raw, start, delimiters)
                 # Nobody sees what follows a closing delimiter, unless no part came before it.
                 while met and not is_multipart and met not in delimiters and met[:-2] in delimiters:
                     _, position, met = self._next_delimiter(raw, position, delimiters)
-                default_type = delimiters.get(met, "text/plain")
-            yield Part(headers, media_type, charset, filename, encoding, raw, start, end)
+                default_type, next_parent = delimiters.get(met, ("text/plain", -1))
+            yield Part(headers, media_type, charset, filename, encoding, raw, start, end, parent)
             if position >= len(raw):
                 return
             if self.is_spent:
                 yield from self._salvage(raw, position)
                 return
 
-    def _next_delimiter(self, raw: bytes, start: int, delimiters: dict[bytes, str]) -> tuple[int, int, bytes]:
+    def _next_delimiter(self, raw: bytes, start: int, delimiters: dict[bytes, _Multipart]) -> tuple[int, int, bytes]:
         """Where the content at ``start`` ends, where the next part begins, and the delimiter between them."""
         at = max(start - 1, 0)
         while delimiters and (at := raw.find(b"\n--", at) + 1):
