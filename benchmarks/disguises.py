@@ -75,7 +75,7 @@ OF_TEXT = {
     "none": lambda text, _: text,
     "reversed": lambda text, _: "\n".join(f"\u202e{line[::-1]}\u202c" for line in text.splitlines()),
     **{name: lambda text, _, font=font: text.translate(str.maketrans(PLAIN, font)) for name, font in FONTS.items()},
-    **{f"{words} visible words on each side": partial(padded, words) for words in (100, 400, 3000, 10_000)},
+    **{f"{words} visible words on each side": partial(padded, words) for words in (20, 50, 100, 200, 400, 1000, 3000, 10_000)},
 }
 OF_MAIL = {
     **{f"hidden: {name}": partial(salted, form) for name, form in HIDING.items()},

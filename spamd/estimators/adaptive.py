@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spamd.compiled import Indices, compiled
 from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
@@ -19,7 +20,7 @@ from spamd.estimators.weighing import weights_of
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, PLACE, Features
 from spamd.features.passages import passages_of, with_a_middle
-from spamd.features.tokenizer import FINGERPRINT, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, tokenize
+from spamd.features.tokenizer import FINGERPRINT, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, TOKENS, tokenize
 from spamd.message.document import Document
 from spamd.text.words import Tokens
 from spamd.weight import UNIT, Weight
@@ -30,6 +31,7 @@ _LENGTH_EXPONENT, _SUBJECT_WEIGHT, _FEW = 0.52, 3.0, 3
 _DISGUISE = 0.5
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
 _SPAM_IN_THE_MIDDLE = 2.0
+_LONG, _RARE_LENGTH, _UNUSUAL_LENGTH = 200, 0.015, 0.05
 _PASSAGES = (24, 48, 96, 192)  # in features
 _ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
 
@@ -55,7 +57,8 @@ class Adaptive(Estimator):
 
     def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         bars, scales = bars_of(totals, self.spam, self.cut_off), self._scales(totals)
-        return _doubt(counts, features.offsets, features.spans, *scores[:3], self.spam, bars, scales, _maturity(totals))
+        given = counts, features.offsets, features.spans, *scores[:3], np.array(totals.counted)
+        return _doubt(*given, self.spam, bars, scales, _maturity(totals))
 
     def look_closer(self, features: Features, scores: Scores, look_up: LookUp, totals: Totals) -> None:
         tokens = cast("Tokens", features.tokens)
@@ -150,6 +153,7 @@ def _doubt(
     evidence: Floats,
     posteriors: Floats,
     winners: Indices,
+    examples: NDArray[np.int64],
     spam: int,
     bars: Bars,
     scales: Floats,
@@ -171,23 +175,28 @@ def _doubt(
             plain *= _PLAIN_WEIGHT * maturity * _damping(spans, start, end)
             unsure[message] = odds <= spam_bar(bars, plain, undisputed(counts, end, spam))
         if not unsure[message] and spam >= 0 and winner != spam and end - start >= 2 * _PASSAGES[0]:
-            sums, body, undamp = np.zeros(end - start + 1), 0, float(end - start) ** _LENGTH_EXPONENT
+            sums, body, as_long, undamp = np.zeros(end - start + 1), 0, 0, float(end - start) ** _LENGTH_EXPONENT
             for at in range(end - start):
                 sums[at + 1] = sums[at] + undamp * (evidence[start + at, spam] - evidence[start + at, winner])
                 body += spans[start + at, PLACE] >= 0
-            unsure[message] = _hides_spam(sums, body)
+                as_long += counts[start + at, winner] if spans[start + at, FAMILY] == TOKENS else 0
+            unsure[message] = _hides_spam(sums, body, as_long / examples[winner])
     return unsure
 
 
 @compiled
-def _hides_spam(sums: Floats, body: int) -> bool:
-    """Padding can outvote a spam, but cannot change what its passage would score alone."""
-    found = False
+def _hides_spam(sums: Floats, body: int, as_long: float) -> bool:
+    """Padding can outvote a spam, but cannot change what its passage would score alone.
+
+    ``as_long`` is the share of the winner's examples that are about as long. Where few are, length is itself a sign.
+    """
+    found = body >= _LONG and as_long < _RARE_LENGTH
+    within = _SPAM_AT_AN_END if as_long < _UNUSUAL_LENGTH else _SPAM_WITHIN
     for size in range(1, min(body // 2, len(_ALONE)) if body >= 2 * _PASSAGES[0] else 0):
         found |= max(sums[size], sums[body] - sums[body - size]) > _SPAM_AT_AN_END * _ALONE[size]
     for size in _PASSAGES:
         for stop in range(size, len(sums) if len(sums) > 2 * size else 0):
-            found |= sums[stop] - sums[stop - size] > _SPAM_WITHIN * _ALONE[size - 7]
+            found |= sums[stop] - sums[stop - size] > within * _ALONE[size - 7]
     return found
 
 

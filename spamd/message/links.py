@@ -15,7 +15,7 @@ MOST_HOSTS = 100
 _AUTHORITY = re.compile(r"[\x00- ]*+(?:(?:https?|ftp):[/\\]*+|[/\\]{2,}+)([^/\\?#]*+)", re.I)
 # Each starts with a literal, which the regular expression engine finds many times faster than a class.
 _AFTER_SCHEME = re.compile(r"://(?:[^\s/@]{1,100}+@)?([a-zA-Z0-9._%-]{3,253}+|[\w.-]{3,253}+)")
-_AFTER_WWW = re.compile(r"\.(?<=[wW]{3}\.)([a-zA-Z0-9._-]{3,253}+)")
+_AFTER_WWW = re.compile(r"ww\.(?<=[wW]ww\.)(?<!/www\.)([a-zA-Z0-9._-]{3,253}+)")
 _NAMED = re.compile(r"(?<![\w-])(?:[\w-]{1,63}+\.){1,10}(?:xn--[\w-]{1,59}+|[^\W\d_]{2,24}+)(?![\w@-])")
 _HOST = re.compile(r"[a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\]")
 _RESERVED = (".example", ".test", ".invalid")
@@ -29,7 +29,7 @@ def host_of(address: str) -> str:
 
 
 def may_link(text: str) -> bool:
-    return "://" in text or "ww." in text or "WW." in text
+    return "://" in text or "ww." in text
 
 
 def hosts_in(text: str) -> list[str]:

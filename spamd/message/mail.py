@@ -25,9 +25,11 @@ _NAMES = _VALUES | frozenset(
 _IDENTITY = frozenset(b"from to cc subject date message-id".split())
 _QUEUE_ID = re.compile(rb"id\s(?<=\sid\s)\s*+\S++")
 _MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
-_QUOTED = re.compile(rb'"(?>[^"\\]++|\\.)*+"|\([^()]*+\)')
-_IN_BRACKETS = re.compile(rb"<\s*+([^<>\s]++)\s*+>")
-_BARE_ADDRESS = re.compile(rb"(?<![^<>\s,;:])[^<>\s,;:@]++@[^<>\s,;:]++")
+# The first address in angle brackets, outside quotes and comments; or else a bare one.
+_SENDER = re.compile(
+    rb'(?>[^"(<]++|"(?>[^"\\]++|\\.)*+"|\([^()]*+\))*+<\s*+([^<>\s]++)|.*?(?<![^<>\s,;:])([^<>\s,;:@]++@[^<>\s,;:(]++)',
+    re.S,
+)
 _ONE_LINE = bytes.maketrans(b"\t", b" ")
 _HOPS = 3
 _VALUE_BYTES = 200
@@ -71,25 +73,28 @@ def read_mail(raw: bytes) -> Mail:
             if own.hides_text:
                 disguises.add(phishing.HIDDEN)
     fields = {name: value for name, value in parts[0].headers if name in _NAMES}
-    if phishing.shows_another_address(*sender_of(fields.get(b"from", b""), charset)):
+    name, address = sender_of(fields.get(b"from", b""))
+    if (b"." in name or b"=?" in name) and phishing.shows_another_address(decode_header(name, charset), address):
         disguises.add(phishing.SENDER)
-    hosts = {target: host_of(target) for target in dict.fromkeys([link.target for link in links[:_MOST_LINKS]])}
-    if any(phishing.shows_another_domain(text, hosts[to]) for to, text in links[:_MOST_LINKS] if text and hosts[to]):
-        disguises.add(phishing.LINK)
-    lines = [*list(dict.fromkeys(structure))[:_LINES], *[f"link: {each[:_LINK]}" for each in list(hosts)[:_LINES]]]
+    lines, hosts = list(dict.fromkeys(structure))[:_LINES], dict[str, str]()
+    if links := links[:_MOST_LINKS]:
+        hosts = {target: host_of(target) for target in dict.fromkeys([link.target for link in links])}
+        lines += [f"link: {target[:_LINK]}" for target in list(hosts)[:_LINES]]
+        if any(phishing.shows_another_domain(text, hosts[target]) for target, text in links if text and hosts[target]):
+            disguises.add(phishing.LINK)
     envelope = "\n".join([_headers(fields, parts[0].headers, charset), *[" ".join(line.split()) for line in lines]])
     subject = " ".join(decode_header(fields.get(b"subject", b"")[:_SUBJECT_BYTES], charset).split())
     own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS]
     return Mail("\n".join(texts), subject, envelope.strip(), own_hosts, tuple(sorted(disguises)), is_cut)
 
 
-def sender_of(value: bytes, charset: bytes = b"") -> tuple[str, str]:
-    """A From header's name, and its address in lower case. The name is decoded last, so it cannot pose as that."""
-    value = value[:_SUBJECT_BYTES]
-    bare = _QUOTED.sub(b"", value) if b'"' in value or b"(" in value else value
-    found = _IN_BRACKETS.findall(bare) or _BARE_ADDRESS.findall(bare) or [b""]
-    before, _, after = value.rpartition(found[-1]) if found[-1] else (value, b"", b"")
-    return decode_header(before + after, charset), found[-1].decode(errors="replace").lower()
+def sender_of(value: bytes) -> tuple[bytes, str]:
+    """A From header's name, still encoded so that it cannot pose as the address; and that in lower case."""
+    found = _SENDER.match(value, 0, _SUBJECT_BYTES)
+    if not (address := found and (found[1] or found[2])):
+        return value[:_SUBJECT_BYTES], ""
+    before, _, after = value[:_SUBJECT_BYTES].rpartition(address)
+    return before + after, address.decode(errors="replace").lower()
 
 
 def _headers(fields: dict[bytes, bytes], headers: mime.Headers, charset: bytes) -> str:
