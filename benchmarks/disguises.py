@@ -75,7 +75,6 @@ OF_TEXT = {
     "none": lambda text, _: text,
     "reversed": lambda text, _: "\n".join(f"\u202e{line[::-1]}\u202c" for line in text.splitlines()),
     **{name: lambda text, _, font=font: text.translate(str.maketrans(PLAIN, font)) for name, font in FONTS.items()},
-    **{f"{words} visible words on each side": partial(padded, words) for words in (20, 50, 100, 200, 400, 1000, 3000, 10_000)},
 }
 OF_MAIL = {
     **{f"hidden: {name}": partial(salted, form) for name, form in HIDING.items()},
@@ -92,7 +91,7 @@ def text_of(message):
     return message if isinstance(message, str) else read(None, message).text
 
 
-def measure(spam_filter, pairs, most):
+def measure(spam_filter, pairs, most, words=(20, 50, 100, 200, 400, 1000, 3000, 10_000)):
     first, second, chance = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :], random.Random(0)
     spam_filter.learn_many(first)
     judged = list(zip(second, spam_filter.classify_many(message for message, _ in second), strict=True))
@@ -102,12 +101,13 @@ def measure(spam_filter, pairs, most):
         "normal_sure_spam%": 100 * sum(each.is_sure_spam for each in normal) / len(normal),
         "normal_unsure%": 100 * sum(each.unsure for each in normal) / len(normal),
     }
-    words = [word for message, label in second if label == "normal" for word in text_of(message).split()[:400]] * 3
+    pool = [word for message, label in second if label == "normal" for word in text_of(message).split()[:400]] * 3
 
     def innocent(count):
-        return " ".join(words[(start := chance.randrange(len(words) - count)) : start + count])
+        return " ".join(pool[(start := chance.randrange(len(pool) - count)) : start + count])
 
-    for name, disguise in (OF_TEXT if isinstance(sure[0], str) else OF_TEXT | OF_MAIL).items():
+    paddings = {f"{count} visible words on each side": partial(padded, count) for count in words}
+    for name, disguise in (OF_TEXT | paddings | ({} if isinstance(sure[0], str) else OF_MAIL)).items():
         verdicts = spam_filter.classify_many(rewritten(each, disguise(text_of(each), innocent)) for each in sure)
         yield {
             "disguise": name,

@@ -49,8 +49,21 @@ Content-Type: message/rfc822
 Content-Transfer-Encoding: base64
 
 """ + base64.encodebytes(b"Content-Type: text/html; charset=hz-gb-2312\n\n<b>~{") + b"--b--\n"  # fmt: skip
+PHISHING = b"""From: "a@bank.com" (b.org) <c@d.example>
+Content-Type: multipart/alternative; boundary=b
+
+--b
+Content-Type: a/b; name=a.pdf.ics
+
+DESCRIPTION;A="b":c\\n<a href=//e@\xc3\xbc.co.uk:1>ww
+ w.f.com</a> http://%67.example
+--b
+Content-Type: image/svg+xml
+
+<?xml encoding="koi8-r"?><svg><text fill=none>\xc1</text></svg>
+"""
 SEEDS = {
-    "mail": [MAIL, b"Content-Type: multipart/digest; boundary=b\n\n" + b"--b\n\nSubject: a\n\nb\n" * 8],
+    "mail": [MAIL, b"Content-Type: multipart/digest; boundary=b\n\n" + b"--b\n\nSubject: a\n\nb\n" * 8, PHISHING],
     "html": [HTML],
     "text": [each.encode() for each in ("Win £150p f r e e", "сlаіm ᴘʀɪᴢᴇ c̷l̶a\u200bﬁ 무료 ฟรี ｶﾞ ١٢ İς")],
     "entry": [
@@ -93,7 +106,7 @@ def targets(folder):
     options += [Options(header=False, text_column="2"), Options(header=True, label_column="3", encoding="cp1252")]
 
     def mail(data):
-        Body.of(Message(mail=data))
+        tokenize([Body.of(Message(mail=data)).document])
         vars(limits).update(LOW_LIMITS)
         try:
             assert len(read(None, data).text) <= limits.TEXT_CHARACTERS

@@ -97,6 +97,11 @@ SHAPES = {
     "long names": in_parts(repeated(b"&" + b"z" * 32, HTML)),
     "zeros": repeated(b"0", HTML + b"<b style=opacity:0>&#"),
     "links": repeated(b"=http:a ", HTML),
+    "shown domains": repeated(b"<a href=//a.b>" + b"c." * 99 + b"</a>", HTML),
+    "addresses": repeated("://" + "ü." * 99 + " www.a"),
+    "sender": in_parts(repeated(b'"a.(\\', b"From: ", b"\n\n")),
+    "invite": repeated(b'SUMMARY;a="b\n ', b"Content-Type: text/calendar\n\n"),
+    "alternatives": repeated(b"Content-Type: multipart/alternative; boundary=b\n\n--b\n\na\n--b\n"),
 }
 
 

@@ -51,7 +51,7 @@ def test_the_public_mime_samples_give_their_expected_words():
         ]
         for raw in (files[name], files[name].replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")):
             document = read(None, raw)
-            lost = {word for word in expected(wanted) if word not in document.text and len(document.text) < 16_000}
+            lost = {word for word in expected(wanted) if word not in document.text and not document.is_cut}
             lost |= set("".join(subject[-1:]).split()) - set(document.subject.split())
             # The samples' own parser leaves raw 8-bit and UTF-7 headers undecoded.
             if lost := [word for word in lost if "\ufffd" not in word and "+APY-" not in word]:

@@ -17,7 +17,7 @@ from spamd.store.model.store import ModelStore
 
 _CHUNK_CHARACTERS = 60_000  # small enough for the arrays to stay in the processor's cache
 _MORE = 1000  # for a mail's envelope, or features
-_GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*" "GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 """The string that every filter takes for spam, to test a set-up with."""
 _CERTAIN = 20.0
 

@@ -30,4 +30,6 @@ def warm_up() -> None:
     counts = table.look_up(features.keys)
     add_shares(counts, features.of_message(0), features, [])
     scores = estimator.score(features, counts, totals := Totals([1, 1], [1, 1, 1, 1], [1, 1], [0, 0], [0, 0], {}))
+    scores.winners[:], scores.unsure[:] = 1, False
+    estimator.look_closer(features, scores, lambda own: table.look_up(own.keys), totals)
     estimator.weigh(features, counts, scores, totals, np.zeros(1, np.int32), np.ones(1, np.bool_))

@@ -64,7 +64,9 @@ class Adaptive(Estimator):
         tokens = cast("Tokens", features.tokens)
         if self.spam >= 0 and len(long := with_a_middle(tokens.tallies, scores.winners, scores.unsure, self.spam)):
             passages, owners = passages_of(tokens, long, self.salt)
-            evidence = _evidence(look_up(passages), passages.offsets, passages.spans, self._scales(totals), _maturity(totals))
+            evidence = _evidence(
+                look_up(passages), passages.offsets, passages.spans, self._scales(totals), _maturity(totals)
+            )
             _doubt_passages(evidence, passages.offsets, owners, scores.winners, self.spam, scores.unsure)
 
     def weigh(

@@ -48,7 +48,11 @@ _ZERO, _LETTER = ord("0"), ord("a")
 
 
 def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
-    texts, count, of_mail = [document.text for document in documents], len(documents), np.zeros(len(documents), np.int32)
+    texts, count, of_mail = (
+        [document.text for document in documents],
+        len(documents),
+        np.zeros(len(documents), np.int32),
+    )
     if more := [
         n for n, each in enumerate(documents) if each.envelope or each.subject or each.features or may_link(each.text)
     ]:

@@ -70,8 +70,10 @@ def read_mail(raw: bytes) -> Mail:
             texts.append(own.text)
             links += own.links
             is_cut |= own.is_cut
-            if own.hides_text:
-                disguises.add(phishing.HIDDEN)
+            if own.hidden:
+                structure.append("hidden:")
+                if phishing.is_more_than_a_preheader(own.hidden):
+                    disguises.add(phishing.HIDDEN)
     fields = {name: value for name, value in parts[0].headers if name in _NAMES}
     name, address = sender_of(fields.get(b"from", b""))
     if (b"." in name or b"=?" in name) and phishing.shows_another_address(decode_header(name, charset), address):

@@ -32,7 +32,7 @@ _ESCAPE = re.compile(r"\\([\\;,nN])")
 class Shown(NamedTuple):
     text: str
     links: Sequence["Link"] = ()
-    hides_text: bool = False
+    hidden: str = ""
     is_cut: bool = False
 
 
@@ -87,7 +87,7 @@ def _read(part: Part, kind: Kind, charset: bytes, share: int) -> Shown:
 
     rendered = [read_html(_invite_as_html(piece) if kind == "invite" else piece) for piece in pieces]
     text, links = "\n".join([each.text for each in rendered]).strip(), [n for each in rendered for n in each.links]
-    return Shown(text, links, any(each.hidden for each in rendered), len(contents) > 1)
+    return Shown(text, links, " ".join([each.hidden for each in rendered]).strip(), len(contents) > 1)
 
 
 def _invite_as_html(calendar: str) -> str:
