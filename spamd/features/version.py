@@ -2,5 +2,5 @@
 
 import unicodedata2
 
-VERSION = f"2/{unicodedata2.unidata_version}"
+VERSION = f"3/{unicodedata2.unidata_version}"
 """Raise the first number with any change to the features: stored counts are then rebuilt."""

@@ -36,18 +36,20 @@ class Rendered(NamedTuple):
     text: str
     hidden: str
     links: list[Link]
+    is_cut: bool
+    """Whether some styles were past the limits."""
 
 
 def read_html(html: str) -> Rendered:
     codes, quirks = code_points(html + PADDING), not _STANDARD.match(html)
     tags, elements, states, hides, styled = _parsed(codes, quirks)
-    hidden, notice = "", []
+    hidden, is_cut = "", False
     if styled:
         from spamd.message.css.page import apply_styles  # loads the CSS libraries
 
-        notice = apply_styles(html, tags, elements, quirks, states)
+        is_cut = apply_styles(html, tags, elements, quirks, states)
     if hides or styled:
-        hidden = " ".join([*notice, *text_of(_between(codes, tags, states, False)[0]).split()])
+        hidden = " ".join(text_of(_between(codes, tags, states, False)[0]).split())
     joined, places = _between(codes, tags, states, True)
     text, links = text_of(joined), dict[Link, None]()
     for start, stop, first, last, is_meta in _links(tags, states, places).tolist():
@@ -56,7 +58,7 @@ def read_html(html: str) -> Rendered:
             target = found[1] if (found := _REFRESH.match(target)) else ""
         if target:
             links[Link(target[:_TARGET_CHARACTERS], text[first:last].strip())] = None
-    return Rendered(text.strip(), hidden, list(links))
+    return Rendered(text.strip(), hidden, list(links), is_cut)
 
 
 @compiled

@@ -87,7 +87,8 @@ def _read(part: Part, kind: Kind, charset: bytes, share: int) -> Shown:
 
     rendered = [read_html(_invite_as_html(piece) if kind == "invite" else piece) for piece in pieces]
     text, links = "\n".join([each.text for each in rendered]).strip(), [n for each in rendered for n in each.links]
-    return Shown(text, links, " ".join([each.hidden for each in rendered]).strip(), len(contents) > 1)
+    is_cut = len(contents) > 1 or rendered[0].is_cut
+    return Shown(text, links, " ".join([each.hidden for each in rendered]).strip(), is_cut)
 
 
 def _invite_as_html(calendar: str) -> str:

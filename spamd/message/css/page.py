@@ -45,8 +45,8 @@ class Markup(NamedTuple):
     """Whether the tag alone can make it look other than its parent."""
 
 
-def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states: States) -> list[str]:
-    """Fill in the states, and mark the tags that a style makes blocks. Gives a notice if the rules were too many."""
+def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states: States) -> bool:
+    """Fill in the states, and mark the tags that a style makes blocks. Gives whether a limit left styles out."""
     # A reopened element shares its tag, which is read once.
     opening, which = np.unique(elements[BODY_ELEMENT + 1 :, OPENED_BY], return_inverse=True)
     starts, stops, kinds = tags[opening][:, [START, CONTENT, FLAGS]].T.tolist()
@@ -72,7 +72,7 @@ def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states
         if blocks:
             changed = np.isin(tags[:, ELEMENT], list(blocks))
             tags[changed, FLAGS] = tags[changed, FLAGS] & ~BLOCK | flag
-    return ["too many style rules"] if page.excess or page.matcher.steps < 0 else []
+    return page.excess or page.matcher.steps < 0
 
 
 def _root(html: str, tags: Tags, name: str) -> tuple[str, int]:
