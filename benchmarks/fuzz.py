@@ -62,10 +62,32 @@ Content-Type: image/svg+xml
 
 <?xml encoding="koi8-r"?><svg><text fill=none>\xc1</text></svg>
 """
+STYLED = b"""<style>:root{--c:#fefefe}@media (max-width:600px) and (min-width:20em){p>.a,#b~i{display:none!important}}
+td.c:not(.d) [e^="f"]+b:first-child{color:var(--c,rgb(1 2 3/4%));font:0/0 a;margin:0 -99em}</style>
+<body bgcolor=white><p dir=rtl><b class=a style="clip:rect(0,0,0,0);position:absolute;left:calc(1px - 9in)">a</b>
+<font color=#fff size=1>b</font><bdo dir=rtl>c</bdo><i style="height:0;overflow:hidden;transform:scale(.1)">d</i>
+<u style="background:url(a) hsl(0,0%,9%);text-indent:-9em;opacity:.1;clip-path:inset(50%)">e</u>"""
+MAILBOX = b"""From 1@xxx Sat Jan 02 10:00:00 +0000 2027
+X-Gmail-Labels: =?UTF-8?Q?Entw=C3=BCrfe?=,"a,b/c",Spam
+X-Mozilla-Status: 0009
+X-Status: D
+Content-Length: 2
+
+a
+From \nSubject: b
+
+c
+"""
+TEXTS = (
+    "Win £150p f r e e",
+    "сlаіm ᴘʀɪᴢᴇ c̷l̶a\u200bﬁ 무료 ฟรี ｶﾞ ١٢ İς",
+    "a \u202eezirp (1\u202c \u2067שלום\u202d b\u2069\n\u202bمرحبا",
+    "ƒяєє 𝓹𝓻𝓲𝔃𝓮 🅽🅾🆆 ⓦⓘⓝ ЩIП ᏟᎪᏚᎻ 🇫🇷 привет",
+)
 SEEDS = {
     "mail": [MAIL, b"Content-Type: multipart/digest; boundary=b\n\n" + b"--b\n\nSubject: a\n\nb\n" * 8, PHISHING],
-    "html": [HTML],
-    "text": [each.encode() for each in ("Win £150p f r e e", "сlаіm ᴘʀɪᴢᴇ c̷l̶a\u200bﬁ 무료 ฟรี ｶﾞ ١٢ İς")],
+    "html": [HTML, STYLED],
+    "text": [each.encode() for each in TEXTS],
     "entry": [
         b'text\1hi\1features\1{"a": 1.5, "b": [null]}\1id\1x\1reply\1t\1explain\1true\1label\1spam',
         b"mail\1Subject: a\n\nb\1action\1forget\1model\1m\1recipient\1",
@@ -77,7 +99,10 @@ SEEDS = {
         b'\3\0{"label": 1, "text": "a", "id": 2}\n{"label": "ham", "mail": "a", "features": {"b": true}}\n',
         b"\0\1From a Sat Jan  2 10:00:00 2027\nSubject: a\n\n>From b\n",
         b"\0\0" + gzip.compress(b"label,text\nspam,a\n"),
+        b"\4\1" + MAILBOX,
+        b"\6\00114\nSubject: a\n\nb\n<plist><dict><key>flags</key><integer>2</integer></dict></plist>",
     ],
+    "folder_name": [b".INBOX.Entw&APw-rfe.a&-b", "Indésirables.sbd".encode()],
     "export": [
         b'{"spamd_export": 1}\n{"model": "m", "settings": {"labels": ["normal", "spam"], "alpha": 1.0}}\n'
         b'{"id": "a", "label": "spam", "weight": 2, "time": 1, "content": "#", "current_at": -1, '
@@ -99,6 +124,7 @@ def targets(folder):
     from spamd.message.document import Message, read
     from spamd.training.files.input_file import InputFile
     from spamd.training.files.reading import read_rows
+    from spamd.training.files.roles import folder_names, role_of
     from spamd.training.files.rows import Options
 
     usual = {name: getattr(limits, name) for name in LOW_LIMITS}
@@ -132,13 +158,17 @@ def targets(folder):
         for row in read_rows([source], options[chosen % len(options)]):
             Body.of(row.message)
 
+    def folder_name(data):
+        for name in folder_names(os.fsdecode(data[:255])):
+            role_of(name)
+
     def export(data):
         verify(io.BytesIO(data + b'{"sha256": "%s"}\n' % hashlib.sha256(data).hexdigest().encode()))
 
     def html(data):
         mail(b"Content-Type: text/html\n\n" + data)
 
-    return {each.__name__: each for each in (mail, html, text, entry, file, export)}
+    return {each.__name__: each for each in (mail, html, text, entry, file, folder_name, export)}
 
 
 def fuzz(folder, arguments):

@@ -50,6 +50,15 @@ def distinct_characters(size):
     return "".join(chr(0x10000 + n % 0x100000) for n in range(size // 4))
 
 
+def styled(rule, element):
+    """Half style sheet and half elements, with each # a number of its own."""
+
+    def numbered(unit, size):
+        return b"".join(unit.replace(b"#", b"%d" % n) for n in range(size // (len(unit) + 6)))
+
+    return lambda size: HTML + b"<style>%s</style>%s" % (numbered(rule, size // 2), numbered(element, size // 2))
+
+
 SHAPES = {
     "words": repeated("claim your prize of £150 "),
     "chinese": repeated("免费发票"),
@@ -62,6 +71,11 @@ SHAPES = {
     "spaced letters": repeated("a "),
     "look-alikes": repeated("aа"),
     "ligatures": repeated("\ufdfa\ufb03"),
+    "overrides": repeated("\u202eab \u202c"),
+    "nested overrides": repeated("\u202ea\u2066b\u202d"),
+    "overridden lines": repeated("\u202eaב1\n"),
+    "fancy words": repeated("ƒяєє 𝓹𝓻𝓲𝔃𝓮 "),
+    "fancy word": repeated("яєα"),
     "distinct characters": distinct_characters,
     "plain mail": repeated(b"some words on a line\r\n", b"Subject: a\n\n"),
     "attachment": repeated(b"QUJD" * 19 + b"\r\n", MULTIPART + b"--b\nContent-Type: image/png\n" + BASE64),
@@ -96,6 +110,16 @@ SHAPES = {
     "references": repeated(b"&#0&notaname", HTML),
     "long names": in_parts(repeated(b"&" + b"z" * 32, HTML)),
     "zeros": repeated(b"0", HTML + b"<b style=opacity:0>&#"),
+    "classes": styled(b".c#{color:white}", b"<p class=c#>a</p>"),
+    "rules for all": styled(b"p:not(.c#){font-size:#px}", b"<p class=c#>a</p>"),
+    "descendants": styled(b".c# b b b{display:none}", b"<b class=c#>a"),
+    "siblings": styled(b".c#~p~p{display:none}", b"<p class=c#>a</p>"),
+    "inline styles": styled(b"", b"<p style='color:rgb(#,0,0);height:#px'>a</p>"),
+    "variables": styled(b":root{--v#:var(--v1) var(--v1)}", b"<b style=color:var(--v#)>a"),
+    "nested media": repeated(b"@media screen{", HTML + b"<style>", b"</style>a"),
+    "nested functions": repeated(b"calc(", HTML + b"<b style='font-size:", b"'>a"),
+    "style sheets": repeated(b"<style>b{opacity:0}</style><b>a</b>", HTML),
+    "reversed html": repeated(b"<bdo dir=rtl>ab", HTML),
     "links": repeated(b"=http:a ", HTML),
     "shown domains": repeated(b"<a href=//a.b>" + b"c." * 99 + b"</a>", HTML),
     "addresses": repeated("://" + "ü." * 99 + " www.a"),
