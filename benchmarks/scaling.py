@@ -153,6 +153,7 @@ def main():
     parser.add_argument("shapes", nargs="*", default=SHAPES)
     given = parser.parse_args()
     handle("wаrm up " * limits.TEXT_CHARACTERS)
+    handle(SHAPES["classes"](1000))  # compiling must not count
     print(f"{'shape':24}{'ms':>8}{'at 10x':>8}{'MB':>8}{'at 10x':>8}")
     failed = False
     for name in given.shapes:

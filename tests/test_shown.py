@@ -182,3 +182,34 @@ def test_disguised_comments_stay_sure_spam(spam_filter):
     for row in list(measure(spam_filter, corpus("youtube"), 100, words=(50, 400)))[1:]:
         assert row["sure_normal%"] <= 1, row
         assert row["sure_spam%"] >= 90 or "visible" in row["disguise"], row
+
+
+@pytest.mark.parametrize("before", ["SUMMARY:<!--", "LOCATION:a <b", "DESCRIPTION:<style>", "DESCRIPTION:<br><!--"])
+def test_one_field_of_an_invite_cannot_hide_another(before):
+    mail = part("text/calendar", before + "\nDESCRIPTION:win <ann@a.example> now")
+    assert "win <ann@a.example> now" in read(None, mail).text
+
+
+@pytest.mark.parametrize(
+    ("form", "deceptive", "honest"),
+    [
+        (
+            "Content-Type: text/html\n\n<a href=//evil.com>{}</a>",
+            "bank\u200b.com|ｂａｎｋ．ｃｏｍ|bank\u2024com|bank.c\xadom|\u202emoc.knab|https://bank.com/?to=evil.com",
+            "ｅｖｉｌ．ｃｏｍ|ev\u200bil.com|https://evil.com/bank.com|and/or",
+        ),
+        (
+            'From: "{}" <john.li@evil.com>\n\nhi',
+            "BANK.COM|help@bank\u200b.com|help＠bank．com",
+            "john.li|J.LI|EVIL.COM|Jörg Li",
+        ),
+        (
+            'Content-Type: application/octet-stream; name="{}"\n\nhi',
+            "bill\u202efdp.exe|a.pdf.e\u200bxe|a.html.exe|a.zip.scr",
+            "a.jpg.webp|a.csv.json|a.html.gz|\u202bשלום\u202c.pdf|a.zip.001",
+        ),
+    ],
+)
+def test_deception_is_judged_by_what_is_seen(form, deceptive, honest):
+    shown = f"{deceptive}|{honest}".split("|")
+    assert [each for each in shown if read(None, form.format(each).encode()).disguises] == deceptive.split("|")

@@ -76,7 +76,8 @@ def read_mail(raw: bytes) -> Mail:
                     disguises.add(phishing.HIDDEN)
     fields = {name: value for name, value in parts[0].headers if name in _NAMES}
     name, address = sender_of(fields.get(b"from", b""))
-    if (b"." in name or b"=?" in name) and phishing.shows_another_address(decode_header(name, charset), address):
+    may_name = b"." in name or b"=?" in name or not name.isascii()
+    if may_name and phishing.shows_another_address(decode_header(name, charset), address):
         disguises.add(phishing.SENDER)
     lines, hosts = list(dict.fromkeys(structure))[:_LINES], dict[str, str]()
     if links := links[:_MOST_LINKS]:

@@ -26,6 +26,7 @@ _FOLD = re.compile(r"\r?\n[ \t]")
 _INVITE_TEXT = re.compile(
     r'^(SUMMARY|DESCRIPTION|LOCATION|COMMENT|URL|ATTACH|X-ALT-DESC)(?:;(?>[^:"\n]++|"[^"\n]*+")*+)?:(.*+)', re.M | re.I
 )
+_MARKUP = re.compile(r"</[a-z]\w*+>|<br\s*+/?>|<a\s++href", re.I)
 _ESCAPE = re.compile(r"\\([\\;,nN])")
 
 
@@ -94,6 +95,12 @@ def _read(part: Part, kind: Kind, charset: bytes, share: int) -> Shown:
 def _invite_as_html(calendar: str) -> str:
     """The fields that calendars show. Some show markup in a description, and the others its source."""
     found = _INVITE_TEXT.findall(_FOLD.sub("", calendar))
-    texts = [text for name, text in found if name.upper() != "ATTACH" or "://" in text[:10]]
-    unescaped = _ESCAPE.sub(lambda escape: "<br>" if escape[1] in "nN" else escape[1], "<br>".join(texts))
+    plain, marked_up = list[str](), list[str]()
+    for name, text in found:
+        if name.upper() == "X-ALT-DESC" or (name.upper() == "DESCRIPTION" and _MARKUP.search(text)):
+            marked_up.append(text)
+        elif name.upper() != "ATTACH" or "://" in text[:10]:
+            plain.append(text.replace("<", "&lt;"))
+    # Markup comes last, where a tag that is left open cannot hide the other fields.
+    unescaped = _ESCAPE.sub(lambda escape: "<br>" if escape[1] in "nN" else escape[1], "<br>".join(plain + marked_up))
     return re.sub(r"<(?=\w+://|mailto:|tel:)", "&lt;", unescaped)

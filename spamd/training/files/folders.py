@@ -123,6 +123,7 @@ def walk(
     is_named_maildir = name.lower() in _MAILDIR_NAMES
     is_maildir = "cur" in inside or ("new" in inside and ("tmp" in inside or is_named_maildir or name.startswith(".")))
     in_apple_folder = any(part.endswith(".mbox") for part in Path(real).parts) and "Attachments" in inside
+    has_mbox = any(each.name.endswith(".mbox") for each in entries)
     # A single mail is named after its subject.
     named = (each.name for each in entries if each.name in inside or not each.name.lower().endswith((".eml", ".txt")))
     roles = {role_of(folder_names(each)[0]) for each in named}
@@ -137,11 +138,28 @@ def walk(
                 yield entry, folder, name in _MAIL_HOLDERS and ":2," in entry.name
         elif is_maildir and entry.name in _MAIL_HOLDERS:
             yield from ((mail, folder, True) for mail in _entries(entry.path) if mail.is_file())
+        elif has_mbox and _holds_settings(entry.path):
+            continue
         elif not (is_maildir and entry.name == "tmp") and not (in_apple_folder and entry.name == "Attachments"):
             # Apple Mail spreads one folder's mails over many directories.
             is_spread = ".mbox" in folder.path and _APPLE_PART.fullmatch(entry.name)
             below = folder.below(entry.path, [] if is_spread else folder_names(entry.name), options)
             yield from walk(below, options, above | {real})
+
+
+def _holds_settings(folder: str) -> bool:
+    """Takeout keeps filters and signatures beside its mbox, in a folder that is named in the user's language."""
+    entries = _entries(folder)
+    return bool(entries) and all(each.name.endswith(".json") and _is_one_document(each.path) for each in entries)
+
+
+def _is_one_document(path: str) -> bool:
+    """Unlike JSON Lines, it has no message on its first line."""
+    try:
+        with open(path, "rb") as file:
+            return file.readline(100).strip() in (b"{", b"[", b"{}", b"[]")
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
