@@ -49,7 +49,8 @@ HIDING_STYLES = r"""display:none | DISPLAY : NONE | dis\70 lay:n\6f ne | display
     | opacity:0 | opacity:.02 | opacity:3% | filter:opacity(0) | filter:blur(20px) | font-size:0 | font-size:1px
     | font-size:.1em | font-size:5% | font-size:.02in | font-size:10e-1px | font-size:.1vw | font:0/0 a
     | font:bold 1px Arial | font-size:calc(10px - 9px) | font-size:min(1px,2em) | --a:0;font-size:var(--a)
-    | display:var(--a,none) | color:#fff | color:#fefefe | color:ffffff | color:snow | color:rgb(255 255 250)
+    | display:var(--a,none) | color:#fff | color:#fefefe | color:ffffff | color:snow | color:Canvas
+    | color:#fff;background:window | background:#000;color:#fff;color:windowtext | color:rgb(255 255 250)
     | color:hsl(0,0%,100%) | color:rgba(0,0,0,.01) | color:#0000 | color:transparent | color:oklch(1 0 0)
     | background:#000 | color:red;background:#f00 | color:red;background:currentcolor | color:#fff;x:';color:#000;'
     | background:linear-gradient(#000,#000) | -webkit-text-fill-color:#fff | height:0;overflow:hidden

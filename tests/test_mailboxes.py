@@ -276,4 +276,5 @@ def test_a_whole_takeout_is_read_without_its_settings(tree, settings):
     mails = mbox(mail("a", "X-Gmail-Labels: Spam\n"), mail("b", "X-Gmail-Labels: Inbox\n"))
     files = {"Mail/All mail Including Spam and Trash.mbox": mails, "Mail/more/a.json": b'{"label": 1, "text": "c"}\n'}
     files[f"Mail/{settings}/Blocked Addresses.json"] = b'{\n  "addresses": []\n}'
+    files[f"Mail/{settings}/Filters.json"] = b'{"filter": []}'
     assert fates(tree(files), label="normal") == ["spam", "normal", "1"]

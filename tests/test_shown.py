@@ -57,6 +57,7 @@ def test_a_part_after_the_alternatives_replaces_none_of_them():
         attached("application/octet-stream", "a.svg", "<svg><text>{}</text></svg>", "win a prize, now", None),
         attached("application/pdf", "a.pdf.HTM", "<p>{}", "win a prize, now", None),
         attached("text/plain", "a.html", "<p>{}<!-- salt -->", "win a prize, now", None),
+        attached("application/octet-stream", "a.EML", "Subject: a\n\n{}", "win a prize, now", None),
         attached("application/xhtml+xml", "a", "<p>{}</p>", "win a prize, now", None),
     ],
 )

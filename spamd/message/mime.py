@@ -195,10 +195,13 @@ def _description(content_type: bytes, disposition: bytes, encoding: bytes, defau
     name = names.get(b"filename") or names.get(b"name")
     if encoding.startswith((b"base64", b"quoted-printable", b'"')):  # mail readers ignore quotes and comments
         encoding = next((known for known in _ENCODINGS if known in encoding), encoding)
+    media_type = found[0].decode().lower() if found else default_type
+    filename = decode_header(name[-_FILENAME_BYTES:]) if name else ""
+    is_mail = media_type.startswith("application/") and filename.lower().endswith(".eml")  # it opens by its name
     return (
-        found[0].decode().lower() if found else default_type,
+        _MESSAGES[0] if is_mail else media_type,
         parameters.get(b"charset", b""),
-        decode_header(name[-_FILENAME_BYTES:]) if name else "",
+        filename,
         encoding,
         parameters.get(b"boundary", b"").rstrip(),
     )

@@ -18,6 +18,8 @@ _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "q"
 _PIXELS |= {size + "v" + side: SCREEN_PIXELS / 100 for size in ("", *"sld") for side in ("w", "h", "min", "max")}
 _PIXELS |= {"deg": 1, "turn": 360, "rad": 57.2958}
 _EMS = {"em": 1, "ex": 0.5, "ch": 0.5, "cap": 0.7, "ic": 1, "lh": 1.2}
+_SYSTEM_COLOURS = dict.fromkeys("canvas field window".split(), "white")
+_SYSTEM_COLOURS |= dict.fromkeys("canvastext fieldtext windowtext buttontext".split(), "black")
 _FUNCTIONS: dict[str, Callable[[list[float]], float]] = {
     "calc": sum,
     "min": min,
@@ -77,7 +79,7 @@ def colour(token: Token) -> Colour | str | None:
     if token.type == "function" and word(token) == "light-dark":
         token = next(iter(significant(token.arguments)), token)
     try:
-        found = color4.parse_color(token)
+        found = color4.parse_color(_SYSTEM_COLOURS.get(word(token), token) if token.type == "ident" else token)
         if found is None or isinstance(found, str):
             return found and "currentcolor"
         if found.space in ("lab", "lch", "oklab", "oklch"):  # as the grey of that lightness

@@ -149,8 +149,8 @@ def walk(
 
 def _holds_settings(folder: str) -> bool:
     """Takeout keeps filters and signatures beside its mbox, in a folder that is named in the user's language."""
-    entries = _entries(folder)
-    return bool(entries) and all(each.name.endswith(".json") and _is_one_document(each.path) for each in entries)
+    paths = [each.path for each in _entries(folder)]
+    return all(path.endswith(".json") for path in paths) and any(map(_is_one_document, paths))
 
 
 def _is_one_document(path: str) -> bool:
