@@ -273,7 +273,7 @@ def test_an_empty_folder_is_no_error(cli, train, tree):
 
 @pytest.mark.parametrize("settings", ["User Settings", "Nutzereinstellungen"])
 def test_a_whole_takeout_is_read_without_its_settings(tree, settings):
-    mails = mbox(mail("a", "X-Gmail-Labels: Spam\n"), mail("b", "X-Gmail-Labels: Inbox\n"))
+    mails = mbox(mail("a", "X-Gmail-Labels: Spam\n"), mail("b", "X-GM-THRID: 1\n"))
     files = {"Mail/All mail Including Spam and Trash.mbox": mails, "Mail/more/a.json": b'{"label": 1, "text": "c"}\n'}
     files[f"Mail/{settings}/Blocked Addresses.json"] = b'{\n  "addresses": []\n}'
     files[f"Mail/{settings}/Filters.json"] = b'{"filter": []}'

@@ -28,6 +28,8 @@ def marked(mail: bytes, file: str, folder: Folder, source: Source, options: Opti
     is_settled = folder.role in ("junk", "ham", "trash", "drafts") or folder.told
     if not is_settled and (labels := _GMAIL_LABELS.search(header)):
         source = _in_gmail(labels[1], folder, options)
+    elif not is_settled and header.startswith(b"\nX-GM-THRID:"):  # Takeout's first header, on a mail with no label
+        source = _in_gmail(b"Archived", folder, options)
     flags = found[1] if (found := _MAILDIR_FLAGS.search(file)) else ""
     statuses = dict(reversed(_STATUS.findall(header)))
     if "T" in flags or any(_is_deleted(*each) for each in statuses.items()):
