@@ -14,8 +14,8 @@ from pathlib import Path
 
 import spamd
 from benchmarks.accuracy import load
-from spamd.message import mime
 from spamd.message.document import read
+from spamd.message.headers import split_headers
 from tests.rig import Server
 
 PLAIN = "abcdefghijklmnopqrstuvwxyz"
@@ -47,7 +47,7 @@ def rewritten(message, body):
     """A text as the body. A mail with its own headers, and the body as it is if that is a part."""
     if isinstance(message, str):
         return body
-    headers = [b"%s: %s\n" % each for each in mime.split_headers(message)[0] if not each[0].startswith(b"content-")]
+    headers = [b"%s: %s\n" % each for each in split_headers(message)[0].items() if not each[0].startswith(b"content-")]
     return b"".join(headers) + (body if isinstance(body, bytes) else part("text/plain", body))
 
 

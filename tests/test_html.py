@@ -200,11 +200,11 @@ def test_references_are_read_as_the_standard_library_reads_them():
 def test_rules_past_the_limit_are_evidence_and_simple_ones_still_hold():
     rules = "i " * 30 + "{opacity:1} u " + "i " * 30 + "{opacity:0}" + "".join(f".x{{top:{n}px}}" for n in range(500))
     rendered = read_html(f"<style>{rules}.x{{display:none}}</style><u></u>{'<i>' * 99}seen<b class=x>salt")
-    assert rendered[:2] == ("seen", "too many style rules salt")
+    assert (*rendered[:2], rendered.is_cut) == ("seen", "salt", True)
 
 
 def test_a_value_past_the_limit_is_evidence():
-    assert read_html(f"<p style='opacity:calc({'0 + ' * 99}1)'>seen")[:2] == ("seen", "too many style rules")
+    assert read_html(f"<p style='opacity:calc({'0 + ' * 99}1)'>seen") == ("seen", "", [], True)
 
 
 def test_the_hints_miss_nothing_in_any_mix_of_these_pages(monkeypatch):

@@ -42,7 +42,7 @@ _WORDS_IN_PARTS, _MOST_PARTS = 60, 8
 _HASH_LENGTH = 11
 HEAD, TAIL = 300, 200
 """How many tokens at the ends of a long text are features. ``passages.py`` has those between."""
-_MOST_DOMAINS = 20
+_MOST_DOMAINS, _LINKED_CHARACTERS = 20, 3000
 _PREFIX_LENGTH = 4
 _ZERO, _LETTER = ord("0"), ord("a")
 
@@ -69,7 +69,7 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
 def _values(document: Document) -> str:
     """The features that are not cut from text, a line each."""
     names = column_values(own) + magnitudes(own) if (own := document.features) else []
-    hosts = [*document.hosts, *hosts_in(document.text)][:_MOST_DOMAINS]
+    hosts = [*document.hosts, *hosts_in(document.text[:_LINKED_CHARACTERS])][:_MOST_DOMAINS]
     return "\n".join(names + [f"link:{registered_domain(host)[-100:]}" for host in hosts])
 
 

@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 from msgspec import Struct
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.message import mail as mails
 from spamd.message.excerpt import excerpt
 
 Scalar = str | int | float | bool | None
@@ -68,8 +70,7 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
     elif len(mail) > limits.MESSAGE_BYTES:
         raise too_large(len(mail))
     else:
-        found = mails.read_mail(mail)
-        document = Document(*found[:3], None, *found[3:])
+        document = mail_reader().read_mail(mail)
     if len(document.text) > limits.TEXT_CHARACTERS:
         if len(document.text) > limits.MESSAGE_BYTES:
             raise too_large(len(document.text))
@@ -78,6 +79,12 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
     if features is not None:
         document.features = checked_values(features) or None
     return document
+
+
+@cache
+def mail_reader() -> ModuleType:
+    """It loads the compiler, which a Client seldom needs."""
+    return import_module("spamd.message.mail")
 
 
 def too_large(size: int) -> InputError:

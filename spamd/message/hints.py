@@ -3,6 +3,8 @@
 These loops read plain colours, and say "may" of whatever they do not understand.
 """
 
+import numpy as np
+
 from spamd.compiled import Codes, compiled
 from spamd.message.names import (
     COLOUR,
@@ -32,6 +34,8 @@ _HASH, _COLON, _SEMICOLON, _BEGIN, _END, _DOT, _MINUS, _PERCENT, _OPEN, _CLOSE, 
     ord, "#:;{}.-%()/*eimp"
 )
 _QUOTES, _ESCAPES, _BRACKET = tuple(map(ord, "\"'")), tuple(map(ord, "\\&")), ord("[")
+_WINDOW_TEXT = number(COLOUR, "windowtext")
+_HTML_COMMENT = number(COLOUR, "<!--")
 _TRANSPARENT, _NONE, _SMALLER, _URL = (number(COLOUR, word) for word in ("transparent", "none", "smaller", "url("))
 
 
@@ -42,17 +46,39 @@ def near(one: int, other: int) -> bool:
 
 
 @compiled
-def plain_colour(html: Codes, start: int, stop: int, in_css: bool) -> int:
-    """A colour in hexadecimal or by name; 0 for none, else UNCLEAR."""
-    marked = int(html[start] == _HASH)
-    digits, value = stop - start - marked, 0
-    if (digits == 6 and (marked or not in_css)) or (digits == 3 and marked):
-        for at in range(start + marked, stop):
+def plain_colour(html: Codes, start: int, stop: int) -> int:
+    """A CSS colour in hexadecimal or by name; 0 for none, else UNCLEAR."""
+    digits, value = stop - start - 1, 0
+    if digits in (3, 6) and html[start] == _HASH:
+        for at in range(start + 1, stop):
             each = digit(html[at])
             value = UNCLEAR if each == 16 or value < 0 else value << 4 | each if digits == 6 else value << 8 | each * 17
         if value >= 0:
             return KNOWN | value
-    return 0 if start == stop else meaning_of(number_at(html, start, stop, COLOUR)) or UNCLEAR
+    name = number_at(html, start, stop, COLOUR)
+    return 0 if start == stop else BLACK if name == _WINDOW_TEXT else meaning_of(name) or UNCLEAR
+
+
+@compiled
+def legacy_colour(html: Codes, start: int, stop: int) -> int:
+    """An attribute's, by HTML's rules, which make a colour of almost any text; 0 for none."""
+    while start < stop and (blank(html[start]) or blank(html[stop - 1])):
+        start, stop = start + blank(html[start]), stop - (not blank(html[start]))
+    colour = plain_colour(html, start, stop)
+    if colour != UNCLEAR:
+        return colour
+    if number_at(html, start, stop, COLOUR) == _TRANSPARENT:
+        return 0
+    start, stop = start + (html[start] == _HASH), min(stop, start + 128)
+    size, channels, any_digits = max((stop - start + 2) // 3, 1), np.zeros(3, np.int64), 0
+    for channel in range(3):
+        for at in range(start + channel * size + max(size - 8, 0), start + (channel + 1) * size):
+            channels[channel] = channels[channel] << 4 | (digit(html[at]) % 16 if at < stop else 0)
+        any_digits |= channels[channel]
+    shift = 0
+    while any_digits >> shift > 255:
+        shift += 4
+    return int(KNOWN | channels[0] >> shift << 16 | channels[1] >> shift << 8 | channels[2] >> shift)
 
 
 @compiled
@@ -60,6 +86,9 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
     """Where the next declaration ends; INK, GROUND, SOURCE (an image), HIDES or 0; and its colour."""
     name, start, end, quote, depth, unclear = PROPERTY, 0, 0, 0, 0, False
     in_comment = False
+    while in_sheet and at < stop and blank(html[at]):
+        at += 1
+    at += 4 * (in_sheet and number_at(html, at, at + 4, COLOUR) == _HTML_COMMENT)
     while at < stop and (in_comment or blank(html[at]) or (html[at] == _SLASH and html[at + 1] == _STAR)):
         edge = html[at] == _STAR and html[at + 1] == _SLASH if in_comment else html[at] == _SLASH
         unclear |= html[at] == _ESCAPES[1] and not in_sheet  # a reference can end a comment
@@ -85,8 +114,8 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
         return at, HIDES if unclear or number_at(html, start, start + 4, COLOUR) != _URL else SOURCE, 0
     if kind in (INK, GROUND) and not unclear:
         if kind == GROUND and number_at(html, start, end, COLOUR) in (_TRANSPARENT, _NONE):
-            return at, HIDES if in_sheet else GROUND, UNCLEAR
-        colour = plain_colour(html, start, end, True)
+            return at, GROUND, UNCLEAR
+        colour = plain_colour(html, start, end)
         return at, HIDES if colour == UNCLEAR else kind, colour
     unclear |= kind == HIDES or (kind in (SIZE, OFFSET) and _extreme(html, start, end, kind))
     return at, HIDES if unclear else 0, 0

@@ -1,7 +1,7 @@
 """What a reader sees of an HTML or SVG text, and where it links.
 
-One pass lists the tags, one nests them, and one joins the text between them. Only a text that may hide something
-goes through ``css``.
+One pass lists the tags, one nests them, and one joins the text between them. Only elements that may be hidden
+go through ``css``.
 """
 
 import re
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from spamd.compiled import Codes, code_points, compiled
 from spamd.message.names import BLOCK, TAG, number
 from spamd.message.references import AMPERSAND, reference, resolved, text_of
-from spamd.message.states import GONE, INVISIBLE, SHOWN, UNREADABLE, States, folded, may_hide
+from spamd.message.states import GONE, INVISIBLE, SHOWN, UNREADABLE, States, folded, suspects
 from spamd.message.tags import ELEMENT, END, FLAGS, INSIDE, LINK, LINK_END, META, NAME, PADDING, START, A, Tags, tags_of
 from spamd.message.tree import BODY_ELEMENT, IGNORED, Elements, elements_of
 
@@ -42,12 +42,12 @@ class Rendered(NamedTuple):
 
 def read_html(html: str) -> Rendered:
     codes, quirks = code_points(html + PADDING), not _STANDARD.match(html)
-    tags, elements, states, hides, styled = _parsed(codes, quirks)
+    tags, elements, states, hides, styled, suspected = _parsed(codes, quirks)
     hidden, is_cut = "", False
     if styled:
         from spamd.message.css.page import apply_styles  # loads the CSS libraries
 
-        is_cut = apply_styles(html, tags, elements, quirks, states)
+        is_cut = apply_styles(html, tags, elements, quirks, states, suspected)
     if hides or styled:
         hidden = " ".join(text_of(_between(codes, tags, states, False)[0]).split())
     joined, places = _between(codes, tags, states, True)
@@ -62,12 +62,12 @@ def read_html(html: str) -> Rendered:
 
 
 @compiled
-def _parsed(codes: Codes, quirks: bool) -> tuple[Tags, Elements, States, bool, bool]:
+def _parsed(codes: Codes, quirks: bool) -> tuple[Tags, Elements, States, bool, bool, NDArray[np.bool_]]:
     tags = tags_of(codes)
     elements = elements_of(tags)
     states = folded(tags, elements)
-    styled = may_hide(codes, tags, elements, quirks, states)
-    return tags, elements, states, bool(states.any()), styled
+    suspected = suspects(codes, tags, elements, quirks, states)
+    return tags, elements, states, bool(states.any()), bool(suspected[BODY_ELEMENT]), suspected
 
 
 @compiled

@@ -5,8 +5,7 @@ import json
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.message import mail as mails
-from spamd.message.document import Message, checked_values
+from spamd.message.document import Message, checked_values, mail_reader
 
 _BLOCK = 2**18
 
@@ -16,7 +15,7 @@ def content_id(message: Message) -> str:
     digest = hashlib.sha256()
     if message.mail is not None:
         digest.update(b"m")
-        for block in mails.lasting_content(message.mail):
+        for block in mail_reader().lasting_content(message.mail):
             digest.update(block)
     elif message.text is not None:
         digest.update(b"t")

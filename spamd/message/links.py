@@ -15,7 +15,7 @@ MOST_HOSTS = 100
 _AUTHORITY = re.compile(r"[\x00- ]*+(?:(?:https?|ftp):[/\\]*+|[/\\]{2,}+)([^/\\?#]*+)", re.I)
 # Each starts with a literal, which the regular expression engine finds many times faster than a class.
 _AFTER_SCHEME = re.compile(r"://(?:[^\s/@]{1,100}+@)?([a-zA-Z0-9._%-]{3,253}+|[\w.-]{3,253}+)")
-_AFTER_WWW = re.compile(r"ww\.(?<=[wW]ww\.)(?<!/www\.)([a-zA-Z0-9._-]{3,253}+)")
+_AFTER_WWW = re.compile(r"\.(?<=[wW]{3}\.)(?<!/...\.)([a-zA-Z0-9._-]{3,253}+)")
 _NAMED = re.compile(r"(?<![\w-])(?:[\w-]{1,63}+\.){1,10}(?:xn--[\w-]{1,59}+|[^\W\d_]{2,24}+)(?![\w@-])")
 _HOST = re.compile(r"[a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\]")
 _RESERVED = (".example", ".test", ".invalid")
@@ -34,8 +34,7 @@ def may_link(text: str) -> bool:
 
 def hosts_in(text: str) -> list[str]:
     """Of the addresses that a mail reader or a chat program would make links of."""
-    found = dict.fromkeys(_AFTER_SCHEME.findall(text) + _AFTER_WWW.findall(text))
-    return [host for each in list(found)[:MOST_HOSTS] if (host := usual_host(each))]
+    return list(filter(None, map(usual_host, (_AFTER_SCHEME.findall(text) + _AFTER_WWW.findall(text))[:MOST_HOSTS])))
 
 
 def domains_named_in(text: str) -> list[str]:

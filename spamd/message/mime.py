@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from spamd import limits
 from spamd.message.decoding import decode_header, decode_transfer, parameters_of
+from spamd.message.headers import Headers, split_headers
 
-Headers = list[tuple[bytes, bytes]]
 _Description = tuple[str, bytes, str, bytes, bytes]
 _Multipart = tuple[str, int]
 """Its parts' default type, and its place."""
@@ -21,10 +21,6 @@ _LEAD_IN = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:[\r\n]++(?=From |(?i:from|to|date|subject|received|return-path|delivered-to|"
     rb"message-id|mime-version|content-type|x-[\w-]++):))?"
 )
-_HEADER_BLOCK = re.compile(rb"(?>[!-9;-~]++[ \t]*+:[^\n]*+\n?|[ \t][^\n]*+\n?|>?From [^\n]*+\n)*+")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:[ \t]*+([^\n]*+(?>\n[ \t][^\n]*+)*+)", re.MULTILINE)
-_FIELD_START = re.compile(rb"\n[\w-]++:(?!//)")
 _LITERAL_BOUNDARY = re.compile(rb'boundary=(?:"([^"]++)|([^;\s]++))', re.I)
 _MEDIA_TYPE = re.compile(rb"[\w.+-]{1,60}/[\w.+-]{1,100}")
 # Delimiters, headers, and the content of parts that hold no text.
@@ -34,9 +30,7 @@ _NO_TEXT = re.compile(
 )
 _UP_TO_LAST_PART = re.compile(rb".*\n--[^\n]*+(?<!--)(?<!--\r)\n(?=\s{0,99}+[^-\s])", re.S)
 _SALVAGED_HEADER_BYTES = 1000
-_AFTER_STRAY_LINE = 16 * 2**10
 _REMEMBERED_BYTES = 100
-_NAME_BYTES = 100
 _DELIMITER_BYTES = 256
 _FILENAME_BYTES = 2000
 _MESSAGES = ("message/rfc822", "message/global")
@@ -164,15 +158,14 @@ def _delimiter(boundary: bytes) -> bytes:
 
 
 def _literal_boundary(headers: Headers) -> bytes:
-    found = _LITERAL_BOUNDARY.search(dict(reversed(headers))[b"content-type"])
+    found = _LITERAL_BOUNDARY.search(headers.first(b"content-type"))
     return found[1] or found[2] if found else b""
 
 
 def _next_text(raw: bytes, position: int, stop: int) -> Part:
     start = _NO_TEXT.match(raw, position, stop).end()  # type: ignore[union-attr]
     block = raw[position:start].rstrip()[-_SALVAGED_HEADER_BYTES:].rpartition(b"\n--")[2]
-    # Of messages within messages, the text belongs to the innermost.
-    headers = [(name.lower(), value) for name, value in reversed(_FIELD.findall(block))]
+    headers = Headers(block, Headers.of(block).fields[::-1].copy())  # of nested messages, the innermost has the text
     media_type, charset, filename, encoding, _ = _describe(headers, "text/plain")
     media_type = "text/plain" if media_type in _MESSAGES else media_type
     end = raw.find(b"\n--", start)
@@ -181,8 +174,8 @@ def _next_text(raw: bytes, position: int, stop: int) -> Part:
 
 def _describe(headers: Headers, default_type: str) -> _Description:
     """A part's media type, charset, file name, transfer encoding and boundary."""
-    field = dict(reversed(headers)).get
-    values = field(b"content-type", b""), field(b"content-disposition", b""), field(b"content-transfer-encoding", b"")
+    first = headers.first
+    values = first(b"content-type"), first(b"content-disposition"), first(b"content-transfer-encoding")
     is_short = len(values[0]) + len(values[1]) + len(values[2]) < _REMEMBERED_BYTES
     return (_remembered if is_short else _description)(*values, default_type)
 
@@ -208,25 +201,3 @@ def _description(content_type: bytes, disposition: bytes, encoding: bytes, defau
 
 
 _remembered = lru_cache(maxsize=1024)(_description)  # most parts have one of a few
-
-
-def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
-    """The header fields at ``start``, with lower-case names, and the offset of the body."""
-    stop = start + limits.HEADER_BYTES
-    end = _HEADER_BLOCK.match(raw, start, stop).end()  # type: ignore[union-attr]
-    # The pattern stops at the limit, or before a name that the limit cuts.
-    if end > stop - _NAME_BYTES and (blank := _BLANK_LINE.search(raw, end - 1)) and blank.start() > stop - _NAME_BYTES:
-        half = limits.HEADER_BYTES // 2
-        block, body = raw[start : start + half] + b"\n" + raw[blank.start() - half : blank.start()], blank.end()
-    elif raw.startswith((b"\n", b"\r\n"), end):
-        block, body = raw[start:end], raw.index(b"\n", end) + 1
-    elif (
-        end > start
-        and (blank := _BLANK_LINE.search(raw, end - 1, end + _AFTER_STRAY_LINE))
-        and raw.find(b"\n--", end - 1, blank.start()) < 0
-        and _FIELD_START.search(raw, end, blank.start())
-    ):
-        block, body = raw[start : blank.start()], blank.end()  # a stray line among the headers
-    else:
-        block, body = raw[start:end], end
-    return [(name.lower(), value) for name, value in _FIELD.findall(block)], body

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from spamd import limits
 from spamd.message.decoding import declared_charset, decode_text
+from spamd.message.html import Link, read_html
 from spamd.message.mime import Part
-
-if TYPE_CHECKING:
-    from spamd.message.html import Link
 
 Kind = Literal["plain", "html", "invite"]
 
@@ -32,7 +30,7 @@ _ESCAPE = re.compile(r"\\([\\;,nN])")
 
 class Shown(NamedTuple):
     text: str
-    links: Sequence["Link"] = ()
+    links: Sequence[Link] = ()
     hidden: str = ""
     is_cut: bool = False
 
@@ -84,8 +82,6 @@ def _read(part: Part, kind: Kind, charset: bytes, share: int) -> Shown:
     pieces = [decode_text(content, charset) for content in contents]
     if kind == "plain":
         return Shown("\n".join(pieces).strip(), is_cut=len(contents) > 1)
-    from spamd.message.html import read_html  # loads the compiler, which a Client never needs
-
     rendered = [read_html(_invite_as_html(piece) if kind == "invite" else piece) for piece in pieces]
     text, links = "\n".join([each.text for each in rendered]).strip(), [n for each in rendered for n in each.links]
     is_cut = len(contents) > 1 or rendered[0].is_cut

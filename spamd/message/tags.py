@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from spamd.compiled import Codes, compiled
 from spamd.message import names
-from spamd.message.hints import UNCLEAR, declaration, plain_colour
+from spamd.message.hints import UNCLEAR, declaration, legacy_colour
 from spamd.message.names import (
     ATTRIBUTE,
     BLOCK,
@@ -26,6 +26,7 @@ from spamd.message.names import (
     number,
     number_at,
 )
+from spamd.message.references import AMPERSAND
 
 Tags = NDArray[np.int64]
 
@@ -41,6 +42,8 @@ _SCHEMES = number(TAG, "http"), number(TAG, "mail")
 _OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _BRACKET, _ZERO, _A, _Z = map(
     ord, "<>/!?-=\"']0az"
 )
+
+_WITH_REFERENCE = UNCLEAR - 1
 
 PADDING = ">" * 10
 """Put after the text, so that no loop here needs to watch for its end."""
@@ -122,14 +125,15 @@ def _attributes(html: Codes, at: int, tag: int, flags: int, tags: Tags, row: int
             while start < stop and tag != _IMG:
                 start, sets, colour = declaration(html, start, stop, False)
                 if sets in (names.INK, names.GROUND):
-                    flags |= _coloured(tags, row, INK if sets == names.INK else GROUND, colour, True)
+                    flags |= _coloured(tags, row, INK if sets == names.INK else GROUND, colour)
                 flags |= MAY_HIDE * (sets == names.HIDES) | names.PICTURED * (sets == names.SOURCE)
         elif (kind == names.INK and tag == FONT) or (kind == names.TEXT and tag == BODY):
-            flags |= _coloured(tags, row, INK, plain_colour(html, start, stop, False), False)
+            flags |= _coloured(tags, row, INK, _attribute_colour(html, start, stop))
         elif kind == names.GROUND and (tag == BODY or flags & (names.TABLE | names.CELL)):
-            flags |= _coloured(tags, row, GROUND, plain_colour(html, start, stop, False), False)
+            flags |= _coloured(tags, row, GROUND, _attribute_colour(html, start, stop))
         elif kind == names.LINK_INK and tag == BODY:
-            tags[row, LINK_END] = plain_colour(html, start, stop, False)
+            tags[row, LINK_END] = _attribute_colour(html, start, stop)
+            flags |= MAY_HIDE * (tags[row, LINK_END] == _WITH_REFERENCE)
         elif kind == names.UNFOLDS or (kind == names.SIZE and tag == SELECT and 1 < names.digit(html[start]) < 10):
             flags |= names.UNFOLDED
         elif kind == names.HIDES or (kind == names.SIZE and tag == FONT and html[start] == _ZERO):
@@ -165,11 +169,19 @@ def _value(html: Codes, start: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _coloured(tags: Tags, row: int, column: int, colour: int, in_css: bool) -> int:
+def _attribute_colour(html: Codes, start: int, stop: int) -> int:
+    for at in range(start, stop):
+        if html[at] == AMPERSAND:
+            return _WITH_REFERENCE
+    return legacy_colour(html, start, stop)
+
+
+@compiled
+def _coloured(tags: Tags, row: int, column: int, colour: int) -> int:
     """Of two colours on one tag, the CSS code must choose."""
     other = tags[row, column]
     tags[row, column] = other or colour
-    return MAY_HIDE * ((colour == UNCLEAR and not in_css) or (other != 0 and other != colour))
+    return MAY_HIDE * (colour == _WITH_REFERENCE or (other != 0 and other != colour))
 
 
 @compiled

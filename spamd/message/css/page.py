@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spamd import limits
 from spamd.message.css.cascade import Variables, cascade, indexed, ranked_of, winners
@@ -22,6 +23,7 @@ from spamd.message.tree import TAG as OPENED_BY
 
 _NAME = re.compile(r"<([^ \t\n\r\f/>]*+)")
 _ATTRIBUTE = re.compile(r"""([^\s/>][^\s=/>]*+)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]*+)))?""", re.ASCII)
+_BY_SIBLINGS = re.compile(r"[+~\\]|-child|-type", re.I)
 _UNRENDERED = frozenset("audio canvas datalist meter progress rp template video".split())
 _UNDRAWN = frozenset("title desc metadata defs clippath mask marker pattern symbol script".split())
 _SVG_PROPERTIES = "display visibility opacity fill fill-opacity stroke color font-size transform x y".split()
@@ -45,8 +47,15 @@ class Markup(NamedTuple):
     """Whether the tag alone can make it look other than its parent."""
 
 
-def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states: States) -> bool:
-    """Fill in the states, and mark the tags that a style makes blocks. Gives whether a limit left styles out."""
+def apply_styles(
+    html: str, tags: Tags, elements: Elements, quirks: bool, states: States, suspected: NDArray[np.bool_]
+) -> bool:
+    """Fill in the suspects' states, and mark the tags that a style makes blocks. Gives whether a limit cut styles."""
+    sheets = tags[tags[:, FLAGS] & SHEET > 0][:, [ELEMENT, CONTENT, END, FLAGS]].tolist()
+    by_siblings = any(_BY_SIBLINGS.search(html, start, stop) for _, start, stop, _ in sheets)
+    chosen = np.flatnonzero(suspected | by_siblings)
+    places, elements = np.cumsum(suspected | by_siblings) - 1, elements[chosen]
+    elements[1:, PARENT] = places[elements[1:, PARENT]]
     # A reopened element shares its tag, which is read once.
     opening, which = np.unique(elements[BODY_ELEMENT + 1 :, OPENED_BY], return_inverse=True)
     starts, stops, kinds = tags[opening][:, [START, CONTENT, FLAGS]].T.tolist()
@@ -58,19 +67,19 @@ def apply_styles(html: str, tags: Tags, elements: Elements, quirks: bool, states
     sources[2:] = [sources[at] for at in (which + 2).tolist()]
     page = _Page([read[source] for source in sources], [flags for _, flags in sources], elements, quirks)
     rules: list[Rule] = []
-    for element, start, stop, flags in tags[tags[:, FLAGS] & SHEET > 0][:, [ELEMENT, CONTENT, END, FLAGS]].tolist():
-        attributes = page.markups[element].attributes
-        if attributes.get("type", "").lower() in ("", "text/css") and not page.in_template[element]:
+    for element, start, stop, flags in sheets:
+        attributes = page.markups[places[element]].attributes
+        if attributes.get("type", "").lower() in ("", "text/css") and not page.in_template[places[element]]:
             css = html[start:stop].replace("<![CDATA[", "").replace("]]>", "") if flags & IN_SVG else html[start:stop]
             rules += rules_of(css, attributes.get("media", ""), quirks)
     keys = frozenset().union(*[markup.keys for markup in read.values()])
     rules = [rule for rule in rules if rule.needs <= keys]
     screens = {tuple(width in rule.widths for rule in rules): width for width in sorted(WIDTHS)}
     shown = [page.states([rule for rule in rules if width in rule.widths]) for width in screens.values()]
-    states[:] = np.where(states > 0, states, np.array(shown, np.uint8).min(axis=0))
+    states[chosen] = np.where(states[chosen] > 0, states[chosen], np.array(shown, np.uint8).min(axis=0))
     for blocks, flag in (page.inlines, 0), (page.blocks, BLOCK):
         if blocks:
-            changed = np.isin(tags[:, ELEMENT], list(blocks))
+            changed = np.isin(tags[:, ELEMENT], chosen[list(blocks)])
             tags[changed, FLAGS] = tags[changed, FLAGS] & ~BLOCK | flag
     return page.excess or page.matcher.steps < 0
 

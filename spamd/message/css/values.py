@@ -1,13 +1,15 @@
 """CSS values: lengths, colours, and the variables in them."""
 
 import operator
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
 from tinycss2 import color4
 from tinycss2.ast import FunctionBlock
+
+from spamd.compiled import code_points
+from spamd.message.hints import legacy_colour
 
 Token = Any
 Colour = tuple[float, float, float, float]
@@ -78,6 +80,8 @@ def colour(token: Token) -> Colour | str | None:
     """Or "currentcolor", or None for what is no colour."""
     if token.type == "function" and word(token) == "light-dark":
         token = next(iter(significant(token.arguments)), token)
+    if word(token) == "windowtext":  # Word's name for black, which the library does not know
+        return 0, 0, 0, 1
     try:
         found = color4.parse_color(_SYSTEM_COLOURS.get(word(token), token) if token.type == "ident" else token)
         if found is None or isinstance(found, str):
@@ -94,19 +98,8 @@ def colour(token: Token) -> Colour | str | None:
 
 @lru_cache(maxsize=1024)
 def attribute_colour(value: str) -> Colour | None:
-    """By HTML's rules for legacy colours, which make one of almost any text."""
-    value = value.strip().lower()
-    if value in ("", "transparent"):
-        return None
-    if re.fullmatch(r"[a-z]+|#[0-9a-f]{3}", value) and isinstance(named := color4.parse_color(value), color4.Color):
-        return named[0], named[1], named[2], 1
-    digits = re.sub("[^0-9a-f]", "0", value.removeprefix("#"))
-    size = -(-len(digits) // 3) or 1
-    parts = [digits.ljust(3 * size, "0")[at * size : (at + 1) * size][-8:] for at in range(3)]
-    while len(parts[0]) > 2 and all(part[0] == "0" for part in parts):
-        parts = [part[1:] for part in parts]
-    red, green, blue = (int(part[:2], 16) / 255 for part in parts)
-    return red, green, blue, 1
+    found = legacy_colour(code_points(value), 0, len(value))
+    return ((found >> 16 & 255) / 255, (found >> 8 & 255) / 255, (found & 255) / 255, 1) if found else None
 
 
 def flattened(tokens: list[Token]) -> list[Token]:

@@ -1,0 +1,132 @@
+"""A block of header fields. Compiled, since patterns spent more on a mail's headers than on all its words."""
+
+import re
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from spamd import limits
+from spamd.compiled import Indices, compiled
+
+NAME, NAME_START, NAME_END, START, END = range(5)
+"""The columns of a field: its name's number, and the spans of its name and its value."""
+
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_FIELD_START = re.compile(rb"\n[\w-]++:(?!//)")
+_AFTER_STRAY_LINE = 16 * 2**10
+_NAME_BYTES = 100
+_FACTOR, _MASK = 16_777_619, 2**31 - 1
+_TAB, _NEWLINE, _SPACE, _COLON, _QUOTE = b"\t\n :>"
+_FROM = tuple(b"From ")
+
+
+def number(name: bytes) -> int:
+    """Of a name in lower case, as the loops below work it out."""
+    return reduce(lambda sofar, byte: (sofar * _FACTOR + byte) & _MASK, name, 0)
+
+
+class Headers(NamedTuple):
+    block: bytes
+    fields: Indices
+
+    @classmethod
+    def of(cls, block: bytes) -> "Headers":
+        return cls(block, _fields(block))
+
+    def first(self, name: bytes) -> bytes:
+        """The value, or nothing. The name is in lower case."""
+        start, end = _first(self.block, self.fields, name)
+        return self.block[start:end]
+
+    def items(self) -> list[tuple[bytes, bytes]]:
+        """With the names in lower case."""
+        return [(self.block[a:b].lower(), self.block[start:end]) for _, a, b, start, end in self.fields.tolist()]
+
+
+def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
+    """The header fields at ``start``, and the offset of the body."""
+    stop = start + limits.HEADER_BYTES
+    end = _block_end(raw, start, min(stop, len(raw)))
+    # The block ends at the limit, or before a name that the limit cuts.
+    if end > stop - _NAME_BYTES and (blank := _BLANK_LINE.search(raw, end - 1)) and blank.start() > stop - _NAME_BYTES:
+        half = limits.HEADER_BYTES // 2
+        block, body = raw[start : start + half] + b"\n" + raw[blank.start() - half : blank.start()], blank.end()
+    elif raw.startswith((b"\n", b"\r\n"), end):
+        block, body = raw[start:end], raw.index(b"\n", end) + 1
+    elif (
+        end > start
+        and (blank := _BLANK_LINE.search(raw, end - 1, end + _AFTER_STRAY_LINE))
+        and raw.find(b"\n--", end - 1, blank.start()) < 0
+        and _FIELD_START.search(raw, end, blank.start())
+    ):
+        block, body = raw[start : blank.start()], blank.end()  # a stray line among the headers
+    else:
+        block, body = raw[start:end], end
+    return Headers.of(block), body
+
+
+@compiled
+def _block_end(raw: bytes, at: int, stop: int) -> int:
+    """The first line that is no field, no continuation and no mbox separator."""
+    while at < stop:
+        if not (raw[at] in (_SPACE, _TAB) or _name(raw, at, stop)[2]):
+            after = at + (raw[at] == _QUOTE)
+            for letter in _FROM:
+                if after >= stop or raw[after] != letter:
+                    return at
+                after += 1
+            if _line_end(raw, at, stop) == stop:
+                return at
+        at = min(_line_end(raw, at, stop) + 1, stop)
+    return at
+
+
+@compiled
+def _fields(block: bytes) -> Indices:
+    fields, count, at, size = np.empty((len(block) // 3 + 1, 5), np.int32), 0, 0, len(block)
+    while at < size:
+        name, name_end, start = _name(block, at, size)
+        end = _line_end(block, at, size)
+        if start:
+            while start < size and block[start] in (_SPACE, _TAB):
+                start += 1
+            while end + 1 < size and block[end + 1] in (_SPACE, _TAB):
+                end = _line_end(block, end + 1, size)
+            fields[count], count = (name, at, name_end, start, end), count + 1
+        at = end + 1
+    return fields[:count]
+
+
+@compiled
+def _name(raw: bytes, start: int, stop: int) -> tuple[int, int, int]:
+    """Its number, its end, and what follows its colon; or 0 for that if the line starts no field."""
+    name, at = 0, start
+    while at < stop and _SPACE < raw[np.uint32(at)] < 127 and raw[np.uint32(at)] != _COLON:
+        byte, at = raw[np.uint32(at)], at + 1  # unsigned: Numba then skips its test for a negative index
+        name = (name * _FACTOR + byte + (32 if 65 <= byte <= 90 else 0)) & _MASK
+    end = at
+    while at < stop and raw[at] in (_SPACE, _TAB):
+        at += 1
+    return name, end, at + 1 if start < end and at < stop and raw[at] == _COLON else 0
+
+
+@compiled
+def _line_end(raw: bytes, at: int, stop: int) -> int:
+    while at < stop and raw[np.uint32(at)] != _NEWLINE:
+        at += 1
+    return at
+
+
+@compiled
+def _first(block: bytes, fields: Indices, name: bytes) -> tuple[int, int]:
+    """By its letters, since a sender can make up a name with the same number."""
+    for row in range(len(fields)):
+        start = fields[row, NAME_START]
+        if fields[row, NAME_END] - start == len(name):
+            same = 0
+            while same < len(name) and block[start + same] | 32 == name[same]:
+                same += 1
+            if same == len(name):
+                return fields[row, START], fields[row, END]
+    return 0, 0
