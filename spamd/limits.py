@@ -22,10 +22,10 @@ DASHED_LINES = 100_000
 HEADER_BYTES_PER_MAIL = 512 * 2**10
 SKIPPED_BYTES = 16 * 2**20
 
-# Past these, only the style rules for one name, class or id are applied, and the excess counts as hidden text.
+# Past these, some styles are not applied. Such a mail is never a sure normal either.
+STYLED_CHARACTERS_PER_MAIL = 200_000
 SELECTOR_STEPS = 100_000
 SELECTOR_STEPS_PER_ELEMENT = 50
-# Past this, a style's value is ignored, which counts as hidden text too.
 STYLE_VALUE_TOKENS = 200
 
 # Past this, an example gives up the earlier labels and bodies that stood the shortest time.

@@ -3,11 +3,13 @@
 import html as standard
 import random
 
+import numpy as np
 import pytest
 
 from spamd.message import html as reader
 from spamd.message.document import read
 from spamd.message.html import Link, read_html
+from spamd.text.direction import as_shown
 from tests.test_mail import part
 
 
@@ -18,7 +20,7 @@ def test_html_gives_what_is_seen_its_links_and_its_hidden_text():
     document = read(None, part("Content-Type: text/html", html))
     assert document.text == "Buy\nviagra & more\nshown"
     assert "link: http://pills.example/x" in document.envelope
-    assert "hidden: zzpadding" in document.envelope
+    assert "hidden:" in document.envelope.split("\n")
 
 
 @pytest.mark.parametrize(
@@ -207,6 +209,19 @@ def test_a_value_past_the_limit_is_evidence():
     assert read_html(f"<p style='opacity:calc({'0 + ' * 99}1)'>seen") == ("seen", "", [], True)
 
 
+def test_what_is_past_the_limit_on_styles_or_may_fade_in_is_not_taken_as_read():
+    assert read_html("<b style=display:inline>a</b>" * 9000).is_cut
+    assert read_html("<p style='opacity:0;animation:a 1s forwards'>spam").is_cut
+    assert not read_html("<p style='opacity:1;animation:a 1s forwards'>a" + "<b>a</b>" * 9000).is_cut
+
+
+@pytest.mark.parametrize(
+    "tag", ["bdo dir=RTL", "bdo style='direction:rtl;unicode-bidi:bidi-override'", "bdo class=r dir=rtl"]
+)
+def test_an_override_in_markup_is_read_as_shown(tag):
+    assert as_shown(read_html(f"get <{tag}>yenom eerf</bdo> now").text) == ("get free money now", True)
+
+
 def test_the_hints_miss_nothing_in_any_mix_of_these_pages(monkeypatch):
     rng, parsed = random.Random(1), reader._parsed
     pages = [
@@ -215,7 +230,7 @@ def test_the_hints_miss_nothing_in_any_mix_of_these_pages(monkeypatch):
     ]
 
     def unhinted(tags, elements, *_):
-        return tags, elements, reader.folded(tags, elements), True, True
+        return tags, elements, reader.folded(tags, elements), True, True, np.ones(len(elements), bool)
 
     hinted = [read_html(page) for page in pages]
     monkeypatch.setattr(reader, "_parsed", lambda *arguments: unhinted(*parsed(*arguments)))

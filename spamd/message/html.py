@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd import limits
 from spamd.compiled import Codes, code_points, compiled
-from spamd.message.names import BLOCK, TAG, number
+from spamd.message.names import BLOCK, CLOSING, OVERRIDES, TAG, number
 from spamd.message.references import AMPERSAND, reference, resolved, text_of
 from spamd.message.states import GONE, INVISIBLE, SHOWN, UNREADABLE, States, folded, suspects
 from spamd.message.tags import ELEMENT, END, FLAGS, INSIDE, LINK, LINK_END, META, NAME, PADDING, START, A, Tags, tags_of
@@ -24,6 +25,7 @@ _MOST_LINKS = 100
 _TARGET_CHARACTERS = 500
 _SHOWN_CHARACTERS = 200
 _SPACE, _LINE_END, _NO_BREAK_SPACE = ord(" "), ord("\n"), 0xA0
+_OVERRIDE, _END_OF_OVERRIDE = 0x202E, 0x202C
 _IMG = number(TAG, "img")
 
 
@@ -40,14 +42,17 @@ class Rendered(NamedTuple):
     """Whether some styles were past the limits."""
 
 
-def read_html(html: str) -> Rendered:
+def read_html(html: str, share: float = 1) -> Rendered:
+    """``share`` is its part of a mail's limit on styles."""
     codes, quirks = code_points(html + PADDING), not _STANDARD.match(html)
     tags, elements, states, hides, styled, suspected = _parsed(codes, quirks)
     hidden, is_cut = "", False
     if styled:
         from spamd.message.css.page import apply_styles  # loads the CSS libraries
 
-        is_cut = apply_styles(html, tags, elements, quirks, states, suspected)
+        is_cut = apply_styles(
+            html, tags, elements, quirks, states, suspected, int(share * limits.STYLED_CHARACTERS_PER_MAIL)
+        )
     if hides or styled:
         hidden = " ".join(text_of(_between(codes, tags, states, False)[0]).split())
     joined, places = _between(codes, tags, states, True)
@@ -114,7 +119,12 @@ def _between(codes: Codes, tags: Tags, states: States, shown: bool) -> tuple[Cod
         places[gap] = size
         if gap < len(tags):
             at, element, inside = int(tags[gap, END]), tags[gap, ELEMENT], tags[gap, INSIDE]
-            if tags[gap, FLAGS] & BLOCK and size and element != IGNORED and (states[element] != GONE or not shown):
+            flags = tags[gap, FLAGS]
+            if flags & OVERRIDES and flags & CLOSING:
+                text[size], size, spaced = _END_OF_OVERRIDE, size + 1, False
+            if flags & BLOCK and size and element != IGNORED and (states[element] != GONE or not shown):
                 size += not spaced
                 text[size - 1], spaced = _LINE_END, True
+            if flags & OVERRIDES and not flags & CLOSING:
+                text[size], size, spaced = _OVERRIDE, size + 1, False
     return text[:size], places

@@ -16,7 +16,7 @@ BLOCK, VOID, RAW, UNSEEN, SPECIAL, ENDS_P, FORMATTING, SCOPE, TABLE, CELL, HEADI
     1 << bit for bit in range(14)
 )
 """The flags of a tag. Special, formatting and scope are the HTML standard's groups of elements."""
-CLOSING, SELF_CLOSING, IN_SVG, SHEET, UNFOLDED, PICTURED = (1 << bit for bit in range(14, 20))
+CLOSING, SELF_CLOSING, IN_SVG, SHEET, UNFOLDED, PICTURED, OVERRIDES = (1 << bit for bit in range(14, 21))
 
 STYLE, INK, GROUND, TEXT, LINK_INK, SIZE, HREF, ACTION, CONTENT, SOURCE, HIDES, OFFSET, UNFOLDS = range(1, 14)
 """What an attribute or a property sets. Ink is the colour of text, and ground the colour behind it."""
@@ -39,7 +39,7 @@ _TAGS = {
     CELL: _CELLS,
     HEADING: _HEADINGS,
     ITEM: "li dd dt option optgroup rp rt",
-    MAY_HIDE: "audio canvas datalist dialog meter progress rp svg template video",
+    MAY_HIDE: "audio bdo canvas datalist dialog meter progress rp svg template video",
     ENDS_SVG: f"""{_HEADINGS} b big blockquote body br center code dd div dl dt em embed head hr i img li listing menu
         meta nobr ol p pre ruby s small span strike strong sub sup table tt u ul var foreignobject""",
 }
@@ -64,7 +64,7 @@ _PROPERTIES = {
     SOURCE: "background-image",
     HIDES: """display visibility content-visibility opacity filter -webkit-filter overflow overflow-x overflow-y clip
         clip-path -webkit-clip-path transform -webkit-transform scale translate zoom mso-hide contain
-        -webkit-text-fill-color background-clip -webkit-background-clip text-shadow""",
+        -webkit-text-fill-color background-clip -webkit-background-clip text-shadow unicode-bidi""",
     OFFSET: "left top right bottom inset text-indent margin margin-left margin-top margin-right margin-bottom",
 }
 _FACTOR, _MASK, _SLOTS = 16_777_619, 2**38 - 1, 8192

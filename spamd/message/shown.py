@@ -48,11 +48,12 @@ def shown_parts(parts: Sequence[Part], charset: bytes) -> dict[int, Shown]:
     if len(parts) == 1:
         # A multipart's own content is a preamble that nobody sees, unless no part follows.
         kind = kinds.get(0, "plain" if parts[0].media_type.startswith("multipart/") else None)
-        return {0: _read(parts[0], kind, charset, limits.PART_BYTES)} if kind else {}
+        return {0: _read(parts[0], kind, charset, limits.PART_BYTES, 1)} if kind else {}
     share, shown = _share([parts[place] for place in kinds]), dict[int, Shown]()
+    pages = sum(kind != "plain" for kind in kinds.values())
     for place in reversed(kinds):
         if not _is_replaced(parts, place, kinds, shown):
-            shown[place] = _read(parts[place], kinds[place], charset, share)
+            shown[place] = _read(parts[place], kinds[place], charset, share, pages)
     return shown
 
 
@@ -76,13 +77,15 @@ def _share(parts: Sequence[Part]) -> int:
     return limits.PART_BYTES
 
 
-def _read(part: Part, kind: Kind, charset: bytes, share: int) -> Shown:
+def _read(part: Part, kind: Kind, charset: bytes, share: int, pages: int) -> Shown:
     contents = part.contents(share)
     charset = part.charset or (kind == "html" and declared_charset(contents[0])) or charset
     pieces = [decode_text(content, charset) for content in contents]
     if kind == "plain":
         return Shown("\n".join(pieces).strip(), is_cut=len(contents) > 1)
-    rendered = [read_html(_invite_as_html(piece) if kind == "invite" else piece) for piece in pieces]
+    rendered = [
+        read_html(_invite_as_html(piece) if kind == "invite" else piece, 1 / pages / len(pieces)) for piece in pieces
+    ]
     text, links = "\n".join([each.text for each in rendered]).strip(), [n for each in rendered for n in each.links]
     is_cut = len(contents) > 1 or rendered[0].is_cut
     return Shown(text, links, " ".join([each.hidden for each in rendered]).strip(), is_cut)

@@ -28,6 +28,8 @@ _KEYWORDS = {
     "mso-hide": "none all",
     "contain": "none paint strict content",
     "background-clip": "text border-box padding-box content-box",
+    "direction": "ltr rtl",
+    "unicode-bidi": "normal embed isolate plaintext bidi-override isolate-override",
     "overflow-x": "visible hidden clip auto scroll",
     "overflow-y": "visible hidden clip auto scroll",
 }
@@ -38,7 +40,7 @@ _LENGTHS = frozenset(
     padding-left x y""".split()
 )
 _COLOURS = frozenset("color background-color text-fill-color fill stroke".split())
-_LISTS = frozenset("filter clip clip-path transform scale translate text-shadow".split())
+_LISTS = frozenset("filter clip clip-path transform scale translate text-shadow animation animation-name".split())
 _SHORTHANDS = {
     "font": ("font-size", "line-height"),
     "background": ("background-color", "background-image"),

@@ -14,7 +14,7 @@ from spamd.message.css.looks import INHERITED, Look, look_of
 from spamd.message.css.selectors import Element, Matcher
 from spamd.message.css.sheets import WIDTHS, Rule, rules_of
 from spamd.message.css.values import attribute_colour, significant
-from spamd.message.names import BLOCK, CLOSING, IN_SVG, SHEET, TAG, number
+from spamd.message.names import BLOCK, CLOSING, IN_SVG, OVERRIDES, SHEET, TAG, number
 from spamd.message.references import resolved
 from spamd.message.states import States
 from spamd.message.tags import CONTENT, ELEMENT, END, FLAGS, NAME, START, Tags
@@ -32,6 +32,7 @@ _DISPLAYS = {"table": "table", "tr": "table-row", "td": "table-cell", "th": "tab
 _FONT_SIZES = significant(tokens_of("0 10px 13px 16px 18px 24px 32px 48px"))
 _LINK_BLUE = (0, 0, 0xEE / 255, 1)
 _LONGEST_CACHED = 500
+_ELEMENT_WORK = 20
 
 
 class Markup(NamedTuple):
@@ -48,13 +49,18 @@ class Markup(NamedTuple):
 
 
 def apply_styles(
-    html: str, tags: Tags, elements: Elements, quirks: bool, states: States, suspected: NDArray[np.bool_]
+    html: str, tags: Tags, elements: Elements, quirks: bool, states: States, suspected: NDArray[np.bool_], most: int
 ) -> bool:
     """Fill in the suspects' states, and mark the tags that a style makes blocks. Gives whether a limit cut styles."""
     sheets = tags[tags[:, FLAGS] & SHEET > 0][:, [ELEMENT, CONTENT, END, FLAGS]].tolist()
     by_siblings = any(_BY_SIBLINGS.search(html, start, stop) for _, start, stop, _ in sheets)
-    chosen = np.flatnonzero(suspected | by_siblings)
-    places, elements = np.cumsum(suspected | by_siblings) - 1, elements[chosen]
+    # The work goes by the characters of the sheets and of the suspects' tags.
+    own = tags[elements[:, OPENED_BY]]
+    sizes = np.where(own[:, FLAGS] & SHEET, own[:, END], own[:, CONTENT]) - own[:, START] + _ELEMENT_WORK
+    suspected, sizes[: BODY_ELEMENT + 1] = suspected | by_siblings, 0
+    taken = suspected & (np.cumsum(sizes * suspected) <= most)
+    chosen, places, is_cut = np.flatnonzero(taken), np.cumsum(taken) - 1, bool((taken != suspected).any())
+    sheets, elements = [each for each in sheets if taken[each[0]]], elements[chosen]
     elements[1:, PARENT] = places[elements[1:, PARENT]]
     # A reopened element shares its tag, which is read once.
     opening, which = np.unique(elements[BODY_ELEMENT + 1 :, OPENED_BY], return_inverse=True)
@@ -81,7 +87,9 @@ def apply_styles(
         if blocks:
             changed = np.isin(tags[:, ELEMENT], chosen[list(blocks)])
             tags[changed, FLAGS] = tags[changed, FLAGS] & ~BLOCK | flag
-    return page.excess or page.matcher.steps < 0
+    if page.overrides:
+        tags[np.isin(tags[:, ELEMENT], chosen[list(page.overrides)]), FLAGS] |= OVERRIDES
+    return is_cut or page.excess or page.matcher.steps < 0
 
 
 def _root(html: str, tags: Tags, name: str) -> tuple[str, int]:
@@ -118,6 +126,8 @@ def _presented(name: str, attributes: dict[str, str]) -> Values:
             values["background-image"] = "image"
     if name == "font" and (size := re.match(r"\s*+([+-]?)(\d{1,9})", attributes.get("size", ""))):
         values["font-size"] = _FONT_SIZES[min(max(3 + int(size[0]), 1) if size[1] else int(size[2]), 7)]
+    if attributes.get("dir", "").lower() == "rtl":
+        values |= {"direction": "rtl", "unicode-bidi": "bidi-override" if name == "bdo" else None}
     if "hidden" in attributes or "popover" in attributes or (name == "dialog" and "open" not in attributes):
         values["display"] = "none"
     return values
@@ -136,7 +146,7 @@ class _Page:
         self.markups, self.flags, self.quirks = markups, flags, quirks
         self.parents: list[int] = elements[:, PARENT].tolist()
         self.matcher = Matcher(quirks, limits.SELECTOR_STEPS + limits.SELECTOR_STEPS_PER_ELEMENT * len(markups))
-        self.blocks, self.inlines = set[int](), set[int]()
+        self.blocks, self.inlines, self.overrides = set[int](), set[int](), set[int]()
         self.excess = False
         self.elements: list[Element] = []
         self.in_template = [False]
@@ -150,7 +160,7 @@ class _Page:
             self._link_elements()
         link = attribute_colour(self.markups[BODY_ELEMENT].attributes.get("link", "")[:128]) or _LINK_BLUE
         # Elements that share their tag, their rules and their parent's result share theirs.
-        results: list[tuple[Look, Variables, int, str | None]] = [(Look(), (), 0, None)]
+        results: list[tuple[Look, Variables, int, str | None, bool]] = [(Look(), (), 0, None, False)]
         known: dict[tuple[object, ...], int] = {}
         chosen: list[int] = []
         painted = False
@@ -189,9 +199,15 @@ class _Page:
                 if in_svg:  # Any shape may lie behind the text, which is black unless it is filled.
                     look = look._replace(ground=None if painted else look.ground, fill=look.fill or (0, 0, 0, 1))
                 look = look_of(look, values, in_svg)
+                self.excess |= bool(
+                    look.state and (values.get("animation") or values.get("animation-name"))
+                )  # it may fade in
+                overrides = values.get("direction") == "rtl" and "override" in (values.get("unicode-bidi") or "")
                 known[key] = result = len(results)
-                results.append((look, variables, look.state, display))
+                results.append((look, variables, look.state, display, overrides))
             chosen.append(result)
+            if results[result][4]:
+                self.overrides.add(at)
             if (display := results[result][3]) and markup.name not in ("br", "img"):
                 (self.inlines if display in ("inline", "contents") else self.blocks).add(at)
         return [results[result][2] for result in chosen]
