@@ -212,7 +212,7 @@ def test_a_value_past_the_limit_is_evidence():
 def test_what_is_past_the_limit_on_styles_or_may_fade_in_is_not_taken_as_read():
     assert read_html("<b style=display:inline>a</b>" * 9000).is_cut
     assert read_html("<p style='opacity:0;animation:a 1s forwards'>spam").is_cut
-    assert not read_html("<p style='opacity:1;animation:a 1s forwards'>a" + "<b>a</b>" * 9000).is_cut
+    assert not read_html("<p style='opacity:1;animation:a 1s forwards'>a</p>" + "<b>a</b>" * 9000).is_cut
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import tarfile
 from email.message import EmailMessage
 
@@ -30,7 +29,8 @@ def multipart(*parts, boundary=b"b", close=True):
     return (b"\n--" + boundary + b"\n").join([opening, *parts]) + (b"\n--" + boundary + b"--\n") * close
 
 
-def test_the_public_mime_samples_give_their_expected_words():
+def test_the_public_mime_samples_give_their_expected_words(monkeypatch):
+    monkeypatch.setattr("spamd.message.shown._is_replaced", lambda *_: False)  # so that every alternative is checked
     with tarfile.open(shared_file("mime.tar.xz")) as archive:
         files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
     missing, mails = {}, [name for name in files if name.endswith(".eml")]
@@ -51,7 +51,7 @@ def test_the_public_mime_samples_give_their_expected_words():
             if each["name"] == "subject" and "Text" in each["value"]
         ]
         for raw in (files[name], files[name].replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")):
-            document = read(None, re.sub(rb"(?i)multipart/alternative", b"multipart/mixed", raw))  # so that all is read
+            document = read(None, raw)
             lost = {word for word in expected(wanted) if word not in document.text and not document.is_cut}
             lost |= set("".join(subject[-1:]).split()) - set(document.subject.split())
             # The samples' own parser leaves raw 8-bit and UTF-7 headers undecoded.

@@ -55,9 +55,9 @@ def apply_styles(
     sheets = tags[tags[:, FLAGS] & SHEET > 0][:, [ELEMENT, CONTENT, END, FLAGS]].tolist()
     by_siblings = any(_BY_SIBLINGS.search(html, start, stop) for _, start, stop, _ in sheets)
     # The work goes by the characters of the sheets and of the suspects' tags.
-    own = tags[elements[:, OPENED_BY]]
+    own = tags[elements[BODY_ELEMENT + 1 :, OPENED_BY]]
     sizes = np.where(own[:, FLAGS] & SHEET, own[:, END], own[:, CONTENT]) - own[:, START] + _ELEMENT_WORK
-    suspected, sizes[: BODY_ELEMENT + 1] = suspected | by_siblings, 0
+    suspected, sizes = suspected | by_siblings, np.append([0, 0], sizes)
     taken = suspected & (np.cumsum(sizes * suspected) <= most)
     chosen, places, is_cut = np.flatnonzero(taken), np.cumsum(taken) - 1, bool((taken != suspected).any())
     sheets, elements = [each for each in sheets if taken[each[0]]], elements[chosen]
