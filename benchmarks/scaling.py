@@ -54,7 +54,9 @@ def styled(rule, element):
     """Half style sheet and half elements, with each # a number of its own."""
 
     def numbered(unit, size):
-        return b"".join(unit.replace(b"#", b"%d" % n) for n in range(size // (len(unit) + 6)))
+        return b"".join(
+            unit.replace(b"#", b"%d" % n) for n in range(size // (len(unit) + 6 * max(unit.count(b"#"), 1)))
+        )
 
     return lambda size: HTML + b"<style>%s</style>%s" % (numbered(rule, size // 2), numbered(element, size // 2))
 

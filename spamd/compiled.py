@@ -24,7 +24,10 @@ Indices = NDArray[np.int32]
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    dispatcher = numba.njit(error_model="numpy")(loop)
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(loop)
+    if dispatcher is not loop:  # Numba would compile it again for each constant that another loop passes
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
     with suppress(RuntimeError):  # this user can write to no cache folder
         dispatcher._cache = _Cache(dispatcher) if dispatcher is not loop else None
     return cast("Callable[P, R]", dispatcher)

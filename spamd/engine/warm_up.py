@@ -16,7 +16,9 @@ from spamd.text import alphabet
 
 # The alphabets of Europe and the Middle East, symbols, styled letters and emoji.
 _COMMON_BLOCKS = (0, 0x700), (0x2000, 0x27C0), (0x1D400, 0x1D800), (0x1F100, 0x1FB00)
-_MAIL = b"Content-Type: text/html\n\n<p hidden id=&lt;>a</p><font color=a hidden></font>warm www.up.example"
+_MAIL = (
+    b"Content-Type: text/html\n\n<style></style><p hidden id=&lt;>a</p><font color=a hidden></font>warm www.up.example"
+)
 
 
 @cache

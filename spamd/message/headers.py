@@ -93,7 +93,9 @@ def _fields(block: bytes) -> Indices:
                 start += 1
             while end + 1 < size and block[end + 1] in (_SPACE, _TAB):
                 end = _line_end(block, end + 1, size)
-            fields[count], count = (name, at, name_end, start, end), count + 1
+            for column, value in enumerate((name, at, name_end, start, end)):
+                fields[count, column] = value
+            count += 1
         at = end + 1
     return fields[:count]
 

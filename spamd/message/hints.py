@@ -35,7 +35,7 @@ _HASH, _COLON, _SEMICOLON, _BEGIN, _END, _DOT, _MINUS, _PERCENT, _OPEN, _CLOSE, 
 )
 _QUOTES, _ESCAPES, _BRACKET = tuple(map(ord, "\"'")), tuple(map(ord, "\\&")), ord("[")
 _WINDOW_TEXT = number(COLOUR, "windowtext")
-_HTML_COMMENT = number(COLOUR, "<!--")
+_IMPORTANT, _IMPORTANT_LENGTH = number(COLOUR, "!important"), len("!important")
 _TRANSPARENT, _NONE, _SMALLER, _URL = (number(COLOUR, word) for word in ("transparent", "none", "smaller", "url("))
 
 
@@ -46,15 +46,21 @@ def near(one: int, other: int) -> bool:
 
 
 @compiled
+def _hexadecimal(html: Codes, start: int, stop: int) -> int:
+    digits, value = stop - start, 0
+    for at in range(start, stop):
+        each = digit(html[at])
+        if digits not in (3, 6) or each == 16:
+            return UNCLEAR
+        value = value << 4 | each if digits == 6 else value << 8 | each * 17
+    return KNOWN | value if digits else UNCLEAR
+
+
+@compiled
 def plain_colour(html: Codes, start: int, stop: int) -> int:
     """A CSS colour in hexadecimal or by name; 0 for none, else UNCLEAR."""
-    digits, value = stop - start - 1, 0
-    if digits in (3, 6) and html[start] == _HASH:
-        for at in range(start + 1, stop):
-            each = digit(html[at])
-            value = UNCLEAR if each == 16 or value < 0 else value << 4 | each if digits == 6 else value << 8 | each * 17
-        if value >= 0:
-            return KNOWN | value
+    if start < stop and html[start] == _HASH:
+        return _hexadecimal(html, start + 1, stop)
     name = number_at(html, start, stop, COLOUR)
     return 0 if start == stop else BLACK if name == _WINDOW_TEXT else meaning_of(name) or UNCLEAR
 
@@ -86,9 +92,6 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
     """Where the next declaration ends; INK, GROUND, SOURCE (an image), HIDES or 0; and its colour."""
     name, start, end, quote, depth, unclear = PROPERTY, 0, 0, 0, 0, False
     in_comment = False
-    while in_sheet and at < stop and blank(html[at]):
-        at += 1
-    at += 4 * (in_sheet and number_at(html, at, at + 4, COLOUR) == _HTML_COMMENT)
     while at < stop and (in_comment or blank(html[at]) or (html[at] == _SLASH and html[at + 1] == _STAR)):
         edge = html[at] == _STAR and html[at + 1] == _SLASH if in_comment else html[at] == _SLASH
         unclear |= html[at] == _ESCAPES[1] and not in_sheet  # a reference can end a comment
@@ -97,7 +100,6 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
         code, at = int(html[at]), at + 1
         if code in (_SEMICOLON, _BEGIN, _END):
             unclear |= quote != 0 or depth != 0 or (code != _SEMICOLON and not in_sheet)
-            start = 0 if code == _BEGIN else start  # it was a selector
             break
         unclear |= code in _ESCAPES or (code == _SLASH and html[at] == _STAR)
         quote = 0 if code == quote else code if not quote and code in _QUOTES else quote
@@ -113,9 +115,14 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
     if kind == SOURCE:
         return at, HIDES if unclear or number_at(html, start, start + 4, COLOUR) != _URL else SOURCE, 0
     if kind in (INK, GROUND) and not unclear:
+        mark = end - _IMPORTANT_LENGTH
+        if in_sheet and mark > start and number_at(html, mark, end, COLOUR) == _IMPORTANT:
+            end = mark - blank(html[mark - 1])
         if kind == GROUND and number_at(html, start, end, COLOUR) in (_TRANSPARENT, _NONE):
             return at, GROUND, UNCLEAR
         colour = plain_colour(html, start, end)
+        if colour == UNCLEAR and in_sheet and kind == INK:  # a rule's colour is only a possible one, valid or not
+            colour = _hexadecimal(html, start, end)
         return at, HIDES if colour == UNCLEAR else kind, colour
     unclear |= kind == HIDES or (kind in (SIZE, OFFSET) and _extreme(html, start, end, kind))
     return at, HIDES if unclear else 0, 0

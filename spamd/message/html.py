@@ -66,13 +66,12 @@ def read_html(html: str, share: float = 1) -> Rendered:
     return Rendered(text.strip(), hidden, list(links), is_cut)
 
 
-@compiled
 def _parsed(codes: Codes, quirks: bool) -> tuple[Tags, Elements, States, bool, bool, NDArray[np.bool_]]:
     tags = tags_of(codes)
     elements = elements_of(tags)
     states = folded(tags, elements)
     suspected = suspects(codes, tags, elements, quirks, states)
-    return tags, elements, states, bool(states.any()), bool(suspected[BODY_ELEMENT]), suspected
+    return tags, elements, states, bool(np.count_nonzero(states)), bool(suspected[BODY_ELEMENT]), suspected
 
 
 @compiled
@@ -88,7 +87,8 @@ def _links(tags: Tags, states: States, places: NDArray[np.int64]) -> NDArray[np.
         first = places[tag]
         last = min(places[end], first + _SHOWN_CHARACTERS) if name == A else first
         if state == SHOWN or last > first + 1 or name == META or (state < INVISIBLE and (pictured or name != A)):
-            links[count] = tags[tag, LINK], tags[tag, LINK_END], first, last, int(name == META)
+            for column, value in enumerate((tags[tag, LINK], tags[tag, LINK_END], first, last, int(name == META))):
+                links[count, column] = value
             count += 1
     return links[:count]
 

@@ -5,16 +5,17 @@ from numpy.typing import NDArray
 
 from spamd.compiled import Codes, compiled
 from spamd.message import names
-from spamd.message.hints import BLACK, LINK_BLUE, UNCLEAR, WHITE, declaration, near
+from spamd.message.hints import BLACK, LINK_BLUE, WHITE, near
 from spamd.message.names import MAY_HIDE, PICTURED, SHEET, UNFOLDED, VOID, blank, number
+from spamd.message.rules import COLOURS, FIRST_COLOUR, HIDING, SEE_THROUGH, Numbers, effects_on, rules_in
 from spamd.message.tags import (
     BODY,
-    CONTENT,
     END,
     FLAGS,
     GROUND,
     INK,
     INSIDE,
+    LINK,
     LINK_END,
     NAME,
     PADDING,
@@ -31,7 +32,6 @@ SHOWN, UNREADABLE, TINY, INVISIBLE, GONE = range(5)
 """The states of an element. Unreadable and tiny are said of its text only. What is gone takes no room."""
 
 _DETAILS, _SUMMARY, _OPTION, _OPTGROUP = (number(names.TAG, name) for name in "details summary option optgroup".split())
-_MOST_SHEET_COLOURS = 64
 
 
 @compiled
@@ -66,11 +66,11 @@ def suspects(html: Codes, tags: Tags, elements: Elements, quirks: bool, states: 
     """
     inks, grounds = np.full(len(elements), BLACK), np.full(len(elements), WHITE)
     found = np.ones(len(elements), np.bool_)
-    # A style sheet's colours may apply to any element.
-    loose, count, link, bodies = np.empty((_MOST_SHEET_COLOURS, 2), np.int64), 0, LINK_BLUE, 0
-    pictured = see_through = False
+    rules, link, bodies, pictured = rules_in(html, tags), LINK_BLUE, 0, False
+    if not rules.is_clear:
+        return found
     for tag in range(len(tags)):
-        name, flags, at = tags[tag, NAME], tags[tag, FLAGS], tags[tag, CONTENT]
+        name, flags = tags[tag, NAME], tags[tag, FLAGS]
         pictured |= flags & PICTURED != 0
         if name in (HTML_TAG, BODY) and flags & MAY_HIDE:
             return found
@@ -81,39 +81,54 @@ def suspects(html: Codes, tags: Tags, elements: Elements, quirks: bool, states: 
                 return found
             inks[BODY_ELEMENT], grounds[BODY_ELEMENT] = ink, ground
             link, bodies = new_link or link, bodies + 1
-        while flags & SHEET and at < tags[tag, END]:
-            at, kind, colour = declaration(html, at, tags[tag, END], True)
-            if kind == names.HIDES or count == _MOST_SHEET_COLOURS:
-                return found
-            pictured, see_through = pictured or kind == names.SOURCE, see_through or colour == UNCLEAR
-            is_new = colour > 0
-            for each in range(count):
-                is_new &= loose[each, 0] != kind or loose[each, 1] != colour
-                if colour > 0 and loose[each, 0] != kind and near(loose[each, 1], colour):
-                    return found
-            if is_new:
-                loose[count, 0], loose[count, 1], count = kind, colour, count + 1
-    found[: BODY_ELEMENT + 1] = False
+    # The colours that rules may give an element in place of those of the tags, as the bits of their effects.
+    loose, (own, any_effects) = np.zeros(len(elements), np.int64), effects_on(rules, len(tags))
+    loose[BODY_ELEMENT], ink_bits = own[-1], 0
+    if own[-1] & HIDING or (own[-1] & SEE_THROUGH and grounds[BODY_ELEMENT] != WHITE):
+        return found
+    for bit in range(FIRST_COLOUR, COLOURS):
+        ink_bits |= int(rules.colours[bit, 0] == names.INK) << bit
+    found[HTML_ELEMENT] = found[BODY_ELEMENT] = False
     for element in range(BODY_ELEMENT + 1, len(elements)):
         tag, parent = elements[element, TAG], elements[element, PARENT]
-        ink = inks[BODY_ELEMENT if quirks and tags[tag, NAME] == TABLE_TAG else parent]
-        inks[element] = tags[tag, INK] or (link if tags[tag, NAME] == A and tags[tag, LINK_END] else ink)
-        grounds[element] = max(tags[tag, GROUND], 0) or grounds[parent]
-        found[element] = found[parent] or tags[tag, FLAGS] & (MAY_HIDE | VOID) == MAY_HIDE
-    is_settled = not (count or pictured or see_through)
+        heir = BODY_ELEMENT if quirks and tags[tag, NAME] == TABLE_TAG else parent
+        ink = tags[tag, INK] or (link if tags[tag, NAME] == A and tags[tag, LINK_END] else 0)
+        ground = max(tags[tag, GROUND], 0)
+        inks[element], grounds[element] = ink or inks[heir], ground or grounds[parent]
+        loose[element] = (
+            own[tag] | (0 if ink else loose[heir] & ink_bits) | (0 if ground else loose[parent] & ~ink_bits)
+        )
+        hides = tags[tag, FLAGS] & MAY_HIDE or own[tag] & (HIDING | (SEE_THROUGH if ground else 0))
+        found[element] = found[parent] or (hides != 0 and not tags[tag, FLAGS] & VOID)
+        found[element] |= own[tag] & HIDING != 0  # a rule can also display a void element otherwise
+    is_settled = not (pictured or any_effects & ~HIDING)
     for element in range(len(elements) if is_settled else 0):
         if not found[element] and not states[element] and near(inks[element], grounds[element]):
             states[element] = UNREADABLE
     for gap in range(0 if is_settled else len(tags) + 1):
         element = tags[gap - 1, INSIDE] if gap else BODY_ELEMENT
-        alike = near(inks[element], grounds[element]) or (see_through and grounds[element] != WHITE)
-        for each in range(count):
-            alike |= near(loose[each, 1], grounds[element] if loose[each, 0] == names.INK else inks[element])
-        stop = tags[gap, START] if gap < len(tags) else len(html) - len(PADDING)
-        for at in range(tags[gap - 1, END] if gap else 0, stop if alike else 0):
-            found[element] |= not blank(html[at])
+        at, stop = tags[gap - 1, END] if gap else 0, tags[gap, START] if gap < len(tags) else len(html) - len(PADDING)
+        while at < stop and blank(html[at]):
+            at += 1
+        if not found[element] and (at < stop or (gap and tags[gap - 1, NAME] == A and tags[gap - 1, LINK])):
+            found[element] = _may_be_alike(inks[element], grounds[element], loose[element], ink_bits, rules.colours)
     if found.any():  # with the sheets, and all that holds them
         for element in range(len(elements) - 1, HTML_ELEMENT, -1):
             found[element] |= element == BODY_ELEMENT or tags[elements[element, TAG], FLAGS] & SHEET != 0
             found[elements[element, PARENT]] |= found[element]
     return found
+
+
+@compiled
+def _may_be_alike(ink: int, ground: int, loose: int, ink_bits: int, colours: Numbers) -> bool:
+    """Whether any of an element's possible inks is near any of its possible grounds."""
+    alike, bit = near(ink, ground), FIRST_COLOUR
+    while loose >> bit:
+        if loose >> bit & 1:
+            is_ink, other = ink_bits >> bit & 1, FIRST_COLOUR
+            alike |= near(colours[bit, 1], ground if is_ink else ink)
+            while is_ink and (loose & ~ink_bits) >> other:
+                alike |= (loose & ~ink_bits) >> other & 1 != 0 and near(colours[bit, 1], colours[other, 1])
+                other += 1
+        bit += 1
+    return alike

@@ -43,6 +43,7 @@ _OPEN, _CLOSE, _SLASH, _BANG, _QUERY, _DASH, _EQUALS, _QUOTE, _APOSTROPHE, _BRAC
     ord, "<>/!?-=\"']0az"
 )
 
+_CDATA_BRACKET = ord("[")
 _WITH_REFERENCE = UNCLEAR - 1
 
 PADDING = ">" * 10
@@ -53,8 +54,9 @@ PADDING = ">" * 10
 def tags_of(html: Codes) -> Tags:
     size, brackets = len(html) - len(PADDING), 0
     for at in range(size):
-        brackets += html[at] == _OPEN  # without a branch, the loop is vectorised
-    tags, count, end, svgs = np.zeros((2 * brackets, INSIDE + 1), np.int64), 0, 0, 0
+        # Without a branch, the loop is vectorised. CDATA counts as two tags.
+        brackets += (html[at] == _OPEN) * (int(html[at + 1] != _OPEN) + int(html[at + 2] == _CDATA_BRACKET))
+    tags, count, end, svgs = np.zeros((brackets, INSIDE + 1), np.int64), 0, 0, 0
     while end < size:
         start, end = end, end + 1
         if html[np.uint32(start)] != _OPEN:  # unsigned: Numba then skips its test for a negative index

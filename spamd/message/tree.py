@@ -44,7 +44,8 @@ def elements_of(tags: Tags) -> Elements:
     """Parents come before their children. Fills in the last two columns of the tags."""
     elements, count, top = np.empty((2 * len(tags) + 2 + _MOST_REOPENED, 6), np.int32), 2, BODY_ELEMENT
     for root in HTML_ELEMENT, BODY_ELEMENT:
-        elements[root] = IGNORED, root - 1, root - 1, root, 0, 0
+        for column, value in enumerate((IGNORED, root - 1, root - 1, root, 0, 0)):
+            elements[root, column] = value
     kept, spare = np.empty(_MOST_REOPENED, np.int32), len(tags)
     for tag in range(len(tags)):
         name, flags, element = tags[tag, NAME], tags[tag, FLAGS], IGNORED

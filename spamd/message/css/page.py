@@ -1,6 +1,7 @@
 """From a page's attributes, rules and styles to the state of each element."""
 
 import re
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd import limits
+from spamd.compiled import Indices, code_points
 from spamd.message.css.cascade import Variables, cascade, indexed, ranked_of, winners
 from spamd.message.css.declarations import EXCESS, Block, Values, longhands, style_block, tokens_of
 from spamd.message.css.looks import INHERITED, Look, look_of
@@ -16,14 +18,15 @@ from spamd.message.css.sheets import WIDTHS, Rule, rules_of
 from spamd.message.css.values import attribute_colour, significant
 from spamd.message.names import BLOCK, CLOSING, IN_SVG, OVERRIDES, SHEET, TAG, number
 from spamd.message.references import resolved
+from spamd.message.rules import idle_rules, rules_in
 from spamd.message.states import States
-from spamd.message.tags import CONTENT, ELEMENT, END, FLAGS, NAME, START, Tags
+from spamd.message.tags import CONTENT, ELEMENT, END, FLAGS, NAME, PADDING, START, Tags
 from spamd.message.tree import BODY_ELEMENT, PARENT, Elements
 from spamd.message.tree import TAG as OPENED_BY
 
 _NAME = re.compile(r"<([^ \t\n\r\f/>]*+)")
 _ATTRIBUTE = re.compile(r"""([^\s/>][^\s=/>]*+)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]*+)))?""", re.ASCII)
-_BY_SIBLINGS = re.compile(r"[+~\\]|-child|-type", re.I)
+_BY_SIBLINGS = re.compile(r"[+\\]|~(?!=)|-child|-of-type", re.I)
 _UNRENDERED = frozenset("audio canvas datalist meter progress rp template video".split())
 _UNDRAWN = frozenset("title desc metadata defs clippath mask marker pattern symbol script".split())
 _SVG_PROPERTIES = "display visibility opacity fill fill-opacity stroke color font-size transform x y".split()
@@ -53,13 +56,14 @@ def apply_styles(
 ) -> bool:
     """Fill in the suspects' states, and mark the tags that a style makes blocks. Gives whether a limit cut styles."""
     sheets = tags[tags[:, FLAGS] & SHEET > 0][:, [ELEMENT, CONTENT, END, FLAGS]].tolist()
-    by_siblings = any(_BY_SIBLINGS.search(html, start, stop) for _, start, stop, _ in sheets)
+    own = elements[BODY_ELEMENT + 1 :, OPENED_BY]
+    texts = _texts(html, tags, sheets, own[suspected[BODY_ELEMENT + 1 :]]) if sheets else {}
+    by_siblings = any(map(_BY_SIBLINGS.search, texts.values()))
     # The work goes by the characters of the sheets and of the suspects' tags.
-    own = tags[elements[BODY_ELEMENT + 1 :, OPENED_BY]]
-    sizes = np.where(own[:, FLAGS] & SHEET, own[:, END], own[:, CONTENT]) - own[:, START] + _ELEMENT_WORK
-    suspected, sizes = suspected | by_siblings, np.append([0, 0], sizes)
-    taken = suspected & (np.cumsum(sizes * suspected) <= most)
-    chosen, places, is_cut = np.flatnonzero(taken), np.cumsum(taken) - 1, bool((taken != suspected).any())
+    sizes = np.where(tags[:, FLAGS] & SHEET, tags[:, END], tags[:, CONTENT]) - tags[:, START] + _ELEMENT_WORK
+    needed, sizes = suspected | by_siblings, np.append([0, 0], sizes[own])
+    taken = needed & (np.cumsum(sizes * needed) <= most)
+    chosen, places, is_cut = np.flatnonzero(taken), np.cumsum(taken) - 1, bool((taken != needed).any())
     sheets, elements = [each for each in sheets if taken[each[0]]], elements[chosen]
     elements[1:, PARENT] = places[elements[1:, PARENT]]
     # A reopened element shares its tag, which is read once.
@@ -73,16 +77,17 @@ def apply_styles(
     sources[2:] = [sources[at] for at in (which + 2).tolist()]
     page = _Page([read[source] for source in sources], [flags for _, flags in sources], elements, quirks)
     rules: list[Rule] = []
-    for element, start, stop, flags in sheets:
+    for element, start, _, flags in sheets:
         attributes = page.markups[places[element]].attributes
         if attributes.get("type", "").lower() in ("", "text/css") and not page.in_template[places[element]]:
-            css = html[start:stop].replace("<![CDATA[", "").replace("]]>", "") if flags & IN_SVG else html[start:stop]
+            css = texts[start].replace("<![CDATA[", "").replace("]]>", "") if flags & IN_SVG else texts[start]
             rules += rules_of(css, attributes.get("media", ""), quirks)
     keys = frozenset().union(*[markup.keys for markup in read.values()])
     rules = [rule for rule in rules if rule.needs <= keys]
     screens = {tuple(width in rule.widths for rule in rules): width for width in sorted(WIDTHS)}
     shown = [page.states([rule for rule in rules if width in rule.widths]) for width in screens.values()]
-    states[chosen] = np.where(states[chosen] > 0, states[chosen], np.array(shown, np.uint8).min(axis=0))
+    is_known = (states[chosen] > 0) | ~suspected[chosen]  # mere siblings lack their rules
+    states[chosen] = np.where(is_known, states[chosen], np.array(shown, np.uint8).min(axis=0))
     for blocks, flag in (page.inlines, 0), (page.blocks, BLOCK):
         if blocks:
             changed = np.isin(tags[:, ELEMENT], chosen[list(blocks)])
@@ -90,6 +95,15 @@ def apply_styles(
     if page.overrides:
         tags[np.isin(tags[:, ELEMENT], chosen[list(page.overrides)]), FLAGS] |= OVERRIDES
     return is_cut or page.excess or page.matcher.steps < 0
+
+
+def _texts(html: str, tags: Tags, sheets: list[list[int]], styled: Indices) -> dict[int, str]:
+    """Each sheet by its start, without the rules that touch none of these tags."""
+    idle, texts = idle_rules(rules_in(code_points(html + PADDING), tags), styled).ravel().tolist(), {}
+    for _, start, stop, _ in sheets:
+        edges = [start, *idle[bisect_left(idle, start) : bisect_right(idle, stop)], stop]
+        texts[start] = "".join([html[first:last] for first, last in zip(edges[::2], edges[1::2], strict=True)])
+    return texts
 
 
 def _root(html: str, tags: Tags, name: str) -> tuple[str, int]:
