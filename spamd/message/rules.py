@@ -35,7 +35,7 @@ _COMBINATORS, _QUOTES, _UNCLEAR_SIGNS = (tuple(map(ord, each)) for each in (">+~
 _GROUPS = tuple(number(names.TAG, name) for name in ("media", "layer", "supports"))
 _UNSEEN = tuple(number(names.TAG, name) for name in "hover active focus visited before after".split())
 _KELVIN, _K, _UNDERSCORE = 0x212A, ord("k"), ord("_")
-_LONGEST_WORD = 30  # the CSS code shortens longer numbers
+_MOST_DIGITS = 30  # the CSS code shortens longer numbers
 
 
 class Rules(NamedTuple):
@@ -214,7 +214,10 @@ def _selector(html: Codes, at: int, stop: int, present: NDArray[np.bool_]) -> tu
                 start = at - 1
         if start >= 0:
             word, end = _word(html, start)
-            if html[end] > 127 or html[end] in _UNCLEAR_SIGNS or end - start > _LONGEST_WORD:
+            digits = 0
+            for each in range(start, end):
+                digits += names.digit(html[each]) < 10
+            if html[end] > 127 or html[end] in _UNCLEAR_SIGNS or digits > _MOST_DIGITS:
                 return ANY, stop
             if end > start:
                 key, never, at = _key(word), never or not present[_key(word)], at if depth else end
