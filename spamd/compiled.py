@@ -100,4 +100,4 @@ def _hashed(value: object) -> str:
 
 
 def code_points(text: str) -> Codes:
-    return np.frombuffer(bytearray(text, "utf-32-le", "surrogatepass"), np.uint32)
+    return np.array([text]).view(np.uint32)[: len(text)]  # NumPy keeps text as code points, and is faster than a codec

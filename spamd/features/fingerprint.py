@@ -28,9 +28,10 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
         lowest[:] = 2**32 - 1
         for section in range((len(tallies) - 1) // messages):
             text = section * messages + message
-            for token in range(tallies[text, FIRST_TOKEN], tallies[text + 1, FIRST_TOKEN]):
+            # Unsigned: Numba then skips its test for a negative index.
+            for token in range(np.uint32(tallies[text, FIRST_TOKEN]), np.uint32(tallies[text + 1, FIRST_TOKEN])):
                 word, is_word = np.uint64(section), section < 2 and words < _MOST_WORDS
-                for at in range(starts[token], starts[token + 1] - 1):
+                for at in range(np.uint32(starts[token]), np.uint32(starts[token + 1] - 1)):
                     word = (word + np.uint64(tokens[at])) * _MIX
                     is_word &= _is_letter(tokens[at])
                 word ^= word >> np.uint64(32)
@@ -51,4 +52,6 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
 @compiled
 def _is_letter(code: int) -> bool:
     """Of a folded code point. The gaps hold punctuation, symbols and emoji."""
-    return 97 <= code <= 122 or 0xC0 <= code < 0x2000 or 0x3040 <= code < 0xFE00 or 0x20000 <= code < 0x40000
+    if code < 0xC0:
+        return (code >= 97) & (code <= 122)
+    return code < 0x2000 or 0x3040 <= code < 0xFE00 or 0x20000 <= code < 0x40000

@@ -39,8 +39,10 @@ def _passages(
         first = tallies[message, FIRST_TOKEN] + HEAD - _OVERLAP
         stop = tallies[message + 1, FIRST_TOKEN] - TAIL + _OVERLAP
         shift = size - starts[first]
-        for at in range(starts[first], starts[stop]):
-            codes[size], size = tokens[at], size + 1
+        own, copy = tokens[starts[first] : starts[stop]], codes[size:]
+        for at in range(len(own)):
+            copy[at] = own[at]
+        size += len(own)
         for start in range(first, stop, _TOKENS):
             for token in range(start, min(start + _TOKENS, stop)):
                 spans[count, START], spans[count, END] = starts[token] + shift, starts[token + 1] - 1 + shift

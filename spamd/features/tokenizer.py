@@ -96,7 +96,8 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -
     size, count = len(tokens), 0
 
     def add(count: int, start: int, end: int, family: int, place: int) -> int:
-        spans[count, 0], spans[count, 1], spans[count, 2], spans[count, 3] = start, end, family, place
+        row = np.uint32(count)  # unsigned: Numba then skips its test for a negative index
+        spans[row, 0], spans[row, 1], spans[row, 2], spans[row, 3] = start, end, family, place
         return count + 1
 
     for message in range(messages):
@@ -106,13 +107,15 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -
             first, stop = tallies[text, FIRST_TOKEN], tallies[text + 1, FIRST_TOKEN]
             disguises |= tallies[text, DISGUISES] & _OF_TEXT
             skipped = max(stop - first - HEAD - TAIL, 0) if section != _VALUES else 0
+            last = starts[stop]
+            digit_at = 0 if tallies[text, DIGITS] else last  # where the next digit is
             for place in range(stop - first - skipped):
                 token = first + place + (skipped if place >= HEAD else 0)
-                start, end = starts[token], starts[token + 1] - 1
+                start, end = starts[np.uint32(token)], starts[np.uint32(token + 1)] - 1
                 where = place if section == _BODY else -1
                 count = add(count, start, end, _VALUE if section == _VALUES else 2 * section, where)
                 if section != _VALUES and token + 1 < stop:
-                    count = add(count, start, starts[token + 2] - 1, 2 * section + 1, where)
+                    count = add(count, start, starts[np.uint32(token + 2)] - 1, 2 * section + 1, where)
                 if section != _BODY:
                     continue
                 longest = max(longest, end - start)
@@ -121,15 +124,15 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -
                 if place < _WORDS_IN_PARTS:
                     for at in range(start + 1, min(end - _PREFIX_LENGTH, start + _MOST_PARTS) + 1):
                         count = add(count, at, at + _PREFIX_LENGTH, _PART, where)
-                if tallies[text, DIGITS]:
-                    numeric, shape = False, size
+                while digit_at < start or (digit_at < last and np.uint32(tokens[np.uint32(digit_at)] - _ZERO) >= 10):
+                    digit_at = max(digit_at + 1, start)
+                if digit_at < end:
+                    shape = size
                     for at in range(start, end):
                         is_digit = _ZERO <= tokens[at] < _ZERO + 10
-                        numeric |= is_digit
                         if is_digit or shape == size or codes[shape - 1] == _ZERO:
                             codes[shape], shape = (_ZERO if is_digit else _LETTER), shape + 1
-                    if numeric:
-                        count, size = add(count, size, shape, _SHAPE, where), shape
+                    count, size = add(count, size, shape, _SHAPE, where), shape
         first, stop = tallies[message, FIRST_TOKEN], tallies[message + 1, FIRST_TOKEN]
         if first < stop:
             count = add(count, starts[first], starts[first + 1] - 1, _FIRST, -1)

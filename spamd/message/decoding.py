@@ -49,7 +49,10 @@ def decode_header(value: bytes, charset: bytes = b"") -> str:
 
 
 def decode_text(data: bytes, charset: bytes) -> str:
-    return data.decode(_codec(charset[:40]), "replace").removeprefix("\ufeff")
+    codec = _codec(charset[:40])
+    if codec == "cp1252" and data.isascii():  # the commonest label, whose codec is five times slower
+        codec = "ascii"
+    return data.decode(codec, "replace").removeprefix("\ufeff")
 
 
 def declared_charset(content: bytes) -> bytes:

@@ -18,6 +18,7 @@ _AFTER_STRAY_LINE = 16 * 2**10
 _NAME_BYTES = 100
 _FACTOR, _MASK = 16_777_619, 2**31 - 1
 _TAB, _NEWLINE, _SPACE, _COLON, _QUOTE = b"\t\n :>"
+_CONTENT = b"content-type", b"content-disposition", b"content-transfer-encoding"
 _FROM = tuple(b"From ")
 
 
@@ -38,6 +39,11 @@ class Headers(NamedTuple):
         """The value, or nothing. The name is in lower case."""
         start, end = _first(self.block, self.fields, name)
         return self.block[start:end]
+
+    def of_content(self) -> tuple[bytes, bytes, bytes]:
+        """The first type, disposition and transfer encoding. One call of a loop costs more than its search."""
+        block, (a, b, c, d, e, f) = self.block, _of_content(self.block, self.fields, *_CONTENT)
+        return block[a:b], block[c:d], block[e:f]
 
     def items(self) -> list[tuple[bytes, bytes]]:
         """With the names in lower case."""
@@ -118,6 +124,11 @@ def _line_end(raw: bytes, at: int, stop: int) -> int:
     while at < stop and raw[np.uint32(at)] != _NEWLINE:
         at += 1
     return at
+
+
+@compiled
+def _of_content(block: bytes, fields: Indices, one: bytes, two: bytes, three: bytes) -> tuple[int, ...]:
+    return _first(block, fields, one) + _first(block, fields, two) + _first(block, fields, three)
 
 
 @compiled

@@ -174,8 +174,7 @@ def _next_text(raw: bytes, position: int, stop: int) -> Part:
 
 def _describe(headers: Headers, default_type: str) -> _Description:
     """A part's media type, charset, file name, transfer encoding and boundary."""
-    first = headers.first
-    values = first(b"content-type"), first(b"content-disposition"), first(b"content-transfer-encoding")
+    values = headers.of_content()
     is_short = len(values[0]) + len(values[1]) + len(values[2]) < _REMEMBERED_BYTES
     return (_remembered if is_short else _description)(*values, default_type)
 

@@ -29,7 +29,8 @@ def is_more_than_a_preheader(hidden: str) -> bool:
 
 def shows_another_domain(shown: str, host: str) -> bool:
     """Of a link's text, and the host that it goes to."""
-    named = domains_named_in(_PATH.sub("", _as_seen(shown)))  # a path can name any domain
+    shown = _as_seen(shown)
+    named = domains_named_in(_PATH.sub("", shown)) if "." in shown else []  # a path can name any domain
     return bool(named) and registered_domain(host) not in named
 
 

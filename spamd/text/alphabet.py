@@ -46,13 +46,13 @@ _PHONETIC = "ɑɡɯ"  # most other phonetic letters also spell African languages
 
 def fill(codes: NDArray[np.uint32]) -> None:
     entries, unknown = dict[int, int](), set(codes[TABLE.take(codes) == 0].tolist())
-    unknown |= {code for code in range(128) if not TABLE[code]}  # any of them may come of undoing a font
+    unknown.update(np.flatnonzero(TABLE[:128] == 0).tolist())  # any of them may come of undoing a font
     while unknown:
         code = unknown.pop()
         entries[code], plain = describe(chr(code)), unstyled(chr(code))
         twin = latin_twin(plain) if entries[code] & LATIN_LIKE else _CYRILLIC_TWINS.get(plain, "")
-        LOOKS[code] = 0 if entries[code] & INVISIBLE else fonts.describe(chr(code), plain, twin)
-        entries[code] |= STAND_IN * fonts.is_stand_in(chr(code), int(LOOKS[code]))
+        LOOKS[code] = look = 0 if entries[code] & INVISIBLE else fonts.describe(chr(code), plain, twin)
+        entries[code] |= STAND_IN * fonts.is_stand_in(chr(code), look)
         if twin:
             TWINS[code] = ord(twin)
             unknown |= {ord(twin)} - entries.keys()
@@ -95,6 +95,7 @@ def is_blank(char: str) -> bool:
     return category[0] == "Z" or category in ("Cf", "Cc") or char == "\u2800"
 
 
+@lru_cache(maxsize=1)  # it is asked twice in a row
 def unstyled(char: str) -> str:
     """The ordinary letters or digits that a character draws, or the character itself."""
     if letter := _STYLED_LETTER.search(unicode.name(char, "")):

@@ -55,8 +55,8 @@ def describe(char: str, plain: str, twin: str) -> int:
 
 def is_stand_in(char: str, entry: int) -> bool:
     """Everyday Chinese characters, the first level of GB 2312, do not count: all Chinese would be examined."""
-    is_everyday = b"\xb0" <= char.encode("gb2312", "ignore") < b"\xd8"
-    return bool(entry & _LOOK) and entry >> _SCRIPT_SHIFT >= _LATIN and not is_everyday
+    is_foreign_look = bool(entry & _LOOK) and entry >> _SCRIPT_SHIFT >= _LATIN
+    return is_foreign_look and not b"\xb0" <= char.encode("gb2312", "ignore") < b"\xd8"
 
 
 @cache

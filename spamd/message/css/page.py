@@ -30,6 +30,7 @@ _BY_SIBLINGS = re.compile(r"[+\\]|~(?!=)|-child|-of-type", re.I)
 _UNRENDERED = frozenset("audio canvas datalist meter progress rp template video".split())
 _UNDRAWN = frozenset("title desc metadata defs clippath mask marker pattern symbol script".split())
 _SVG_PROPERTIES = "display visibility opacity fill fill-opacity stroke color font-size transform x y".split()
+_NO_LOOK = frozenset("href src alt title width height".split())
 _SHAPES = frozenset("rect circle ellipse path polygon image".split())
 _DISPLAYS = {"table": "table", "tr": "table-row", "td": "table-cell", "th": "table-cell", "tbody": "table-row-group"}
 _FONT_SIZES = significant(tokens_of("0 10px 13px 16px 18px 24px 32px 48px"))
@@ -49,6 +50,8 @@ class Markup(NamedTuple):
     style: Block | None
     speaks: bool
     """Whether the tag alone can make it look other than its parent."""
+    likeness: str
+    """The same for tags that differ only in what never bears on their look, such as an address."""
 
 
 def apply_styles(
@@ -126,7 +129,8 @@ def _cached(tag: str, flags: int, quirks: bool) -> Markup:
     values = _drawn(attributes) if flags & IN_SVG else _presented(name, attributes)
     keys = [name, "*", *(map(str.lower, keys) if quirks else keys)]
     speaks = bool(values or (style and any(style))) or name in ("a", "table") or name in _UNRENDERED
-    return Markup(name, attributes, frozenset(keys), values, style, speaks)
+    likeness = repr((name, flags, [(key, key in _NO_LOOK or value) for key, value in attributes.items()]))
+    return Markup(name, attributes, frozenset(keys), values, style, speaks, likeness)
 
 
 def _presented(name: str, attributes: dict[str, str]) -> Values:
@@ -176,15 +180,16 @@ class _Page:
         # Elements that share their tag, their rules and their parent's result share theirs.
         results: list[tuple[Look, Variables, int, str | None, bool]] = [(Look(), (), 0, None, False)]
         known: dict[tuple[object, ...], int] = {}
+        equals: dict[tuple[object, ...], int] = {}
         chosen: list[int] = []
         painted = False
-        distinct = {id(markup): markup.keys for markup in self.markups} if rules else {}
-        own = {at: winners([by_key[key] for key in keys if key in by_key]) for at, keys in distinct.items() if by_key}
-        tried = {at: [others[key] for key in sorted(keys) if key in others] for at, keys in distinct.items() if others}
+        distinct = {markup.keys for markup in self.markups} if rules else ()
+        own = {keys: winners([by_key[key] for key in keys if key in by_key]) for keys in distinct if by_key}
+        tried = {keys: [others[key] for key in sorted(keys) if key in others] for keys in distinct if others}
         for at, markup in enumerate(self.markups):
             parent = chosen[self.parents[at]] if at else 0
-            matched = self._matched(tried[id(markup)], at) if others else ()
-            if not (markup.speaks or matched or own.get(id(markup)) or self.flags[at] & IN_SVG):
+            matched = self._matched(tried[markup.keys], at) if others else ()
+            if not (markup.speaks or matched or own.get(markup.keys) or self.flags[at] & IN_SVG):
                 chosen.append(parent)
                 continue
             painted |= markup.name in _SHAPES and markup.attributes.get("fill") not in (
@@ -193,15 +198,15 @@ class _Page:
                 "#fff",
                 "#ffffff",
             )
-            if (result := known.get(key := (parent, id(markup), matched, painted))) is None:
+            if (result := known.get(key := (parent, markup.likeness, matched, painted))) is None:
                 look, variables = results[parent][:2]
                 values, in_svg = dict(markup.values), bool(self.flags[at] & IN_SVG)
                 if markup.name == "a" and "href" in markup.attributes and not in_svg:
                     values["color"] = link
                 elif markup.name == "table" and self.quirks:
                     values |= {"color": results[chosen[BODY_ELEMENT]][0].ink, "font-size": _FONT_SIZES[3]}
-                if markup.style or matched or own.get(id(markup)):
-                    ranked = [*own.get(id(markup), ()), *[ranked_of(rules[place], place) for place in matched]]
+                if markup.style or matched or own.get(markup.keys):
+                    ranked = [*own.get(markup.keys, ()), *[ranked_of(rules[place], place) for place in matched]]
                     variables = cascade(values, ranked, markup.style, variables, self.quirks)
                 display, self.excess = values.get("display"), self.excess or EXCESS in values
                 # Buttons are hidden from Outlook only, which has its own; so is what a rule displays.
@@ -213,12 +218,13 @@ class _Page:
                 if in_svg:  # Any shape may lie behind the text, which is black unless it is filled.
                     look = look._replace(ground=None if painted else look.ground, fill=look.fill or (0, 0, 0, 1))
                 look = look_of(look, values, in_svg)
-                self.excess |= bool(
-                    look.state and (values.get("animation") or values.get("animation-name"))
-                )  # it may fade in
+                state = look.state
+                self.excess |= bool(state and (values.get("animation") or values.get("animation-name")))  # may fade in
                 overrides = values.get("direction") == "rtl" and "override" in (values.get("unicode-bidi") or "")
-                known[key] = result = len(results)
-                results.append((look, variables, look.state, display, overrides))
+                same = look, display, overrides, *map(id, variables)
+                known[key] = result = equals.setdefault(same, len(results))
+                if result == len(results):
+                    results.append((look, variables, state, display, overrides))
             chosen.append(result)
             if results[result][4]:
                 self.overrides.add(at)
