@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 from numpy.typing import NDArray
@@ -31,6 +32,24 @@ def compiled(loop: Callable[P, R]) -> Callable[P, R]:
     with suppress(RuntimeError):  # this user can write to no cache folder
         dispatcher._cache = _Cache(dispatcher) if dispatcher is not loop else None
     return cast("Callable[P, R]", dispatcher)
+
+
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to load an item into its cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        item = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        flag = cgutils.int32_t
+        kind = cgutils.ir.FunctionType(cgutils.ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch")
+        builder.call(
+            function, [builder.bitcast(item, cgutils.voidptr_t), flag(0), flag(3), flag(1)]
+        )  # read, keep, data
+
+    return numba.void(array, index), emit
+
+
+prefetch = (lambda array, index: None) if numba.config.DISABLE_JIT else numba.extending.intrinsic(_prefetch)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -7,12 +7,13 @@ and stands for every absent key. With two labels a feature takes about 34 bytes.
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, prefetch
 from spamd.features.keys import Keys
 
 Counts = NDArray[np.int32]
 
 _LOW, _HIGH, _NEXT, _COUNTS = range(4)
+_AHEAD = 16
 
 
 class Table:
@@ -55,28 +56,26 @@ class Table:
 def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
     halves, mask, width = keys.view(np.int32), len(buckets) - 1, np.uint64(rows.shape[1])
     cells = rows.reshape(-1)
-    # Every key takes one step along its chain in each pass, with no branch on what is loaded. So the
-    # cache misses overlap, which is most of the cost in a large model.
-    found, open_keys, waiting = np.empty(len(keys), np.uint32), np.empty(len(keys), np.uint32), 0
+    counts, firsts = (
+        np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32),
+        np.zeros(len(keys) + 2 * _AHEAD, np.uint32),
+    )
     for index in range(len(keys)):
-        found[index], open_keys[np.uint32(waiting)] = buckets[np.uint32(halves[2 * index] & mask)], index
-        waiting += found[index] != 0
-    while waiting:
-        before, waiting = waiting, 0
-        for turn in range(before):
-            key = open_keys[turn]
-            row, at = found[key], np.uint64(found[key]) * width
-            differs = (cells[at] != halves[key + key]) | (
-                cells[at + np.uint64(_HIGH)] != halves[key + key + np.uint32(1)]
-            )
-            following = np.uint32(cells[at + np.uint64(_NEXT)])
-            found[key], open_keys[np.uint32(waiting)] = following if differs else row, key
-            waiting += differs & (following != 0)
-    counts = np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32)
-    for column in range(0, counts.shape[1], 2):
-        for index in range(len(keys)):
-            at = np.uint64(found[index]) * width + np.uint64(_COUNTS + column)
-            counts[index, column], counts[index, column + 1] = cells[at], cells[at + np.uint64(1)]
+        firsts[index] = buckets[np.uint32(halves[2 * index] & mask)]
+    for index in range(len(keys)):
+        # Cache misses are most of the cost in a large model, so the first two rows of later chains are sent for now.
+        # Offsets are unsigned: Numba then skips its test for a negative index.
+        far, near = np.uint64(firsts[index + 2 * _AHEAD]) * width, np.uint64(firsts[index + _AHEAD]) * width
+        second = np.uint64(cells[near + np.uint64(_NEXT)]) * width
+        for row in far, second:
+            prefetch(cells, row)
+            prefetch(cells, row + width - np.uint64(1))
+        at = np.uint64(firsts[index]) * width
+        while at and (cells[at] != halves[2 * index]) | (cells[at + np.uint64(_HIGH)] != halves[2 * index + 1]):
+            at = np.uint64(cells[at + np.uint64(_NEXT)]) * width
+        for column in range(0, counts.shape[1], 2):
+            own = at + np.uint64(_COUNTS + column)
+            counts[index, column], counts[index, column + 1] = cells[own], cells[own + np.uint64(1)]
     return counts
 
 
