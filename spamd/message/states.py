@@ -7,7 +7,7 @@ from spamd.compiled import Codes, compiled
 from spamd.message import names
 from spamd.message.hints import BLACK, LINK_BLUE, WHITE, near
 from spamd.message.names import MAY_HIDE, PICTURED, SHEET, UNFOLDED, VOID, blank, number
-from spamd.message.rules import COLOURS, FIRST_COLOUR, HIDING, SEE_THROUGH, Numbers, effects_on, rules_in
+from spamd.message.style_rules import COLOURS, FIRST_COLOUR, HIDING, SEE_THROUGH, Numbers, effects_on, rules_in
 from spamd.message.tags import (
     BODY,
     END,

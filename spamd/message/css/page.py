@@ -18,8 +18,8 @@ from spamd.message.css.sheets import WIDTHS, Rule, rules_of
 from spamd.message.css.values import attribute_colour, significant
 from spamd.message.names import BLOCK, CLOSING, IN_SVG, OVERRIDES, SHEET, TAG, number
 from spamd.message.references import resolved
-from spamd.message.rules import idle_rules, rules_in
 from spamd.message.states import States
+from spamd.message.style_rules import idle_rules, rules_in
 from spamd.message.tags import CONTENT, ELEMENT, END, FLAGS, NAME, PADDING, START, Tags
 from spamd.message.tree import BODY_ELEMENT, PARENT, Elements
 from spamd.message.tree import TAG as OPENED_BY
