@@ -118,10 +118,10 @@ def targets(folder):
     from spamd import limits
     from spamd.admin.backup import verify
     from spamd.daemon import entries
-    from spamd.engine.body import Body
     from spamd.errors import InputError
     from spamd.features.tokenizer import tokenize
     from spamd.message.document import Message, read
+    from spamd.store.body import Body
     from spamd.training.files.input_file import InputFile
     from spamd.training.files.reading import read_rows
     from spamd.training.files.roles import folder_names, role_of

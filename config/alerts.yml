@@ -33,3 +33,12 @@ groups:
         for: 6h
         labels: {severity: ticket}
         annotations: {summary: "The model {{ $labels.model }} needs more labels."}
+      - alert: SpamdQueueWaits
+        expr: max by (model) (spamd_queue_age_seconds) > 86400 or max by (model) (spamd_queue_messages) > 1000
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "The queue of the model {{ $labels.model }} is long or old. `spamd queue` lists it."}
+      - alert: SpamdQueueDrops
+        expr: max by (model) (increase(spamd_dropped_total[1h])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "Messages left the queue of the model {{ $labels.model }} without a decision."}

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING
 from spamd.errors import InputError, ModelError, SettingsError, SpamdError, UnavailableError
 
 if TYPE_CHECKING:
+    from spamd.api.async_client import AsyncClient
     from spamd.api.client import Client
     from spamd.api.filter import Filter
     from spamd.message.document import Message
-    from spamd.results import Outcome, Verdict
+    from spamd.results import Decision, Outcome, Verdict
 
 __all__ = [
+    "AsyncClient",
     "Client",
+    "Decision",
     "Filter",
     "InputError",
     "Message",
@@ -26,7 +29,9 @@ __all__ = [
 
 # Imported on first use: neither `spamd --help` nor a Client should wait for NumPy.
 _HOMES = {
+    "AsyncClient": "api.async_client",
     "Client": "api.client",
+    "Decision": "results",
     "Filter": "api.filter",
     "Message": "message.document",
     "Outcome": "results",

@@ -6,6 +6,7 @@ OTHER_FIELDS_BYTES = 2**20
 FEATURES = 1000
 FEATURES_BYTES = 64 * 2**10
 ID_BYTES = 1024
+RULES = 200_000
 
 # Past these, both ends are read and scored, so that padding on one side cannot push the rest out.
 # Such a message is never a sure normal.

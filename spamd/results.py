@@ -1,11 +1,13 @@
-"""What classifying and learning give back."""
+"""What classifying, learning and moderating give back."""
 
 from collections.abc import Mapping
 from typing import Literal
 
-from msgspec import Struct, json
+from msgspec import Struct, convert, json
 
 Outcome = Literal["learned", "relabelled", "unchanged", "forgotten"]
+Cause = Literal["label", "revised", "rule", "flood", "undo"]
+UNSURE = "unsure"
 
 
 class Verdict(Struct, gc=False, omit_defaults=True):
@@ -22,6 +24,8 @@ class Verdict(Struct, gc=False, omit_defaults=True):
     evidence: dict[str, float] | None = None
     """With ``explain``: the strongest features first, each with its share of the score."""
     posteriors: dict[str, float] | None = None
+    reason: str | None = None
+    """Where the words did not decide: ``rule``, ``flood`` or ``reply``."""
 
     @classmethod
     def from_fields(cls, fields: Mapping[bytes, bytes], errors: str = "surrogateescape") -> "Verdict":
@@ -36,9 +40,32 @@ class Verdict(Struct, gc=False, omit_defaults=True):
             fields[b"entry"].decode(),
             json.decode(fields.get(b"evidence", b"null")),
             json.decode(fields.get(b"posteriors", b"null")),
+            fields.get(b"reason", b"").decode() or None,
         )
 
     @property
     def is_sure_spam(self) -> bool:
         """The one verdict that a program should act on by itself."""
         return self.label == "spam" and not self.unsure
+
+
+class Decision(Struct, gc=False, omit_defaults=True):
+    """What became of a message after its verdict."""
+
+    id: str
+    model: str
+    label: str
+    """Its label now, or ``unsure`` if a person should look again."""
+    cause: Cause
+    by: str | None = None
+    recipient: str | None = None
+    """Only for a personal label, which holds for that person alone."""
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[bytes, bytes], errors: str = "surrogateescape") -> "Decision":
+        """From an entry of the decisions stream."""
+        return convert({name.decode(): value.decode(errors=errors) for name, value in fields.items()}, cls)
+
+    @property
+    def is_sure_spam(self) -> bool:
+        return self.label == "spam"

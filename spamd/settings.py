@@ -73,6 +73,7 @@ class Retention(Section, frozen=True):
     feedback_mb: Positive = 100
     verdicts_days: Positive = 7
     verdicts_entries: Count = 1_000_000
+    queue_mb: Positive = 200
     rejects_days: Positive = 30
     rejects_mb: Positive = 1000
 

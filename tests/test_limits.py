@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from spamd import InputError, Message, limits, sample
-from spamd.engine.body import Body
 from spamd.message.document import read, well_formed
 from spamd.message.identity import content_id
+from spamd.store.body import Body
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS
 from tests.test_mail import multipart, part
 

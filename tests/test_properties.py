@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import spamd
 from spamd import Message
-from spamd.engine.body import Body
 from spamd.engine.engine import Engine
 from spamd.estimators.table import Table
 from spamd.features.keys import BOTH, FAMILY, keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.settings import Settings
+from spamd.store.body import Body
 from spamd.store.database import Database
 from spamd.store.model.counts import StoredCounts
 from spamd.store.model.examples import unpack

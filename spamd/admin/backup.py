@@ -4,14 +4,14 @@ import hashlib
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice, starmap
 from typing import IO, Annotated, Any
 from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from spamd import limits
 from spamd.admin.layers import Stores
@@ -19,10 +19,12 @@ from spamd.engine.rebuild import replace_model
 from spamd.errors import InputError
 from spamd.message.document import Document, checked_values
 from spamd.message.identity import id_bytes
+from spamd.moderation.rules import checked
 from spamd.settings import ModelSettings, is_model_name
 from spamd.store.database import Database
 from spamd.store.model.examples import Earlier, Example, pack, unpack
 from spamd.store.model.lock import ModelLock
+from spamd.store.moderation.rules import Rule, change_rules, stored_rules
 from spamd.weight import UNIT, Weight
 
 FORMAT = 2
@@ -32,6 +34,7 @@ _PAGE, _IDS_PER_LINE = 500, 200
 Time = Annotated[int, Meta(ge=0, lt=2**53)]
 Amount = Annotated[int, Meta(ge=0, le=4 * UNIT)]
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
+_Row = tuple[bytes, Example] | Rule | None
 
 
 class _Model(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -57,11 +60,15 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     hosts: tuple[str, ...] = ()
     disguises: tuple[str, ...] = ()
     cut: bool = False
+    author: Text = ""
+    forgeable: bool = False
     doubt: Amount = 0
     one_band: bool = False
     repeat: bool = False
     vote: Annotated[int, Meta(ge=0, lt=2**30)] = 0
     rehearsals: tuple[tuple[Time, Amount, Amount], ...] = ()
+    by: Text = ""
+    scored: bool = False
 
 
 def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
@@ -77,6 +84,7 @@ def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
     for store, shared in stores:
         with ModelLock(store) as lock:
             write(msgspec.to_builtins(_Model(store.name, shared or lock.state.settings, quote(store.recipient, "@+"))))
+            write(*({"rule": msgspec.to_builtins(each)} for each in ([] if store.recipient else stored_rules(store))))
             for page in lock.examples():
                 write(*(record for pair in page for record in _records(*pair)))
                 counts[store.name] += len(page)
@@ -88,7 +96,7 @@ def verify(source: IO[bytes]) -> Counter[tuple[str, bytes]]:
     """Read the whole file, and give how many examples it has for each model and recipient."""
     counts = Counter[tuple[str, bytes]]()
     for model, example in _read(source):
-        counts[model.model, unquote_to_bytes(model.recipient)] += 1 if example else 0
+        counts[model.model, unquote_to_bytes(model.recipient)] += isinstance(example, tuple)
     return counts
 
 
@@ -101,11 +109,21 @@ def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None
                 shared = database.model(model.model).state().settings
                 if shared.estimator != model.settings.estimator or set(model.settings.labels) - set(shared.labels):
                     raise InputError(f"The layer of {model.recipient} has other labels than the model {model.model}.")
-            examples = (example for _, example in rows if example)
+            rules = list[Rule]()
+            examples = _examples_among((row for _, row in rows), rules)
             with database.listing(model.model, store.recipient), ModelLock(store, model.settings.labels) as lock:
                 replace_model(lock, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
             if not store.recipient:
+                change_rules(store, rules, stored_rules(store))
                 database.list_model(model.model)
+
+
+def _examples_among(rows: Iterable[_Row], rules: list[Rule]) -> Iterator[tuple[bytes, Example]]:
+    for row in rows:
+        if isinstance(row, Rule):
+            rules.append(row)
+        elif row:
+            yield row
 
 
 def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
@@ -113,7 +131,10 @@ def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
         document: tuple[Any, ...] = astuple(unpack(each.packed) if each.packed else Document())
         surprise, *rest = astuple(each.weight) if each.weight else (None,)
         fields = each.label, each.time, surprise, each.content, each.current_at, quote(each.owner, "@+")
-        return dict(msgspec.to_builtins(_Example(*fields, [], *document, *rest)))
+        whole = replace(
+            _Example(*fields, [], *document, *rest), by=each.by, scored=each is example and example.is_scored
+        )
+        return dict(msgspec.to_builtins(whole))
 
     yield from ({"replaced": record(each)} for each in example.earlier)
     for at in range(0, len(example.rehearsed), _IDS_PER_LINE):
@@ -123,8 +144,8 @@ def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
     yield {"id": identity.decode(errors="surrogateescape"), **record(example)}
 
 
-def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | None]]:
-    """Each model by itself, and then with each of its examples."""
+def _read(source: IO[bytes]) -> Iterator[tuple[_Model, _Row]]:
+    """Each model by itself, and then with each of its rules and examples."""
     digest, model, number = hashlib.sha256(), None, 0
     names: set[tuple[str, str]] = set()
     ids: set[bytes] = set()
@@ -146,6 +167,8 @@ def _read(source: IO[bytes]) -> Iterator[tuple[_Model, tuple[bytes, Example] | N
                     raise ValueError("the model's name is not valid, or comes twice")
                 names.add((model.model, model.recipient))
                 yield model, None
+            elif "rule" in record:
+                yield model, checked(msgspec.convert(record["rule"], Rule))
             elif "replaced" in record:
                 replaced.append(_version(msgspec.convert(record["replaced"], _Example)))
             elif "rehearsed" in record:
@@ -178,15 +201,18 @@ def _example(
         raise ValueError("the label is not one of the model's, or weight or content is missing")
     own, earlier = _version(found), [*starmap(Earlier, found.earlier), *replaced]
     head = own.label, own.weight or Weight(), own.time
-    example = Example(*head, own.content, own.packed, own.current_at, earlier, own.owner, rehearsed)
+    example = Example(
+        *head, own.content, own.packed, own.current_at, earlier, own.owner, rehearsed, own.by, found.scored
+    )
     msgspec.msgpack.encode(example)  # fails on what could not be stored
     return identity, example
 
 
 def _version(found: _Example) -> Earlier:
     features = checked_values(found.features or {}) or None
-    document = Document(found.text, found.subject, found.envelope, features, found.hosts, found.disguises, found.cut)
+    of_mail = found.hosts, found.disguises, found.cut, found.author, found.forgeable
+    document = Document(found.text, found.subject, found.envelope, features, *of_mail)
     packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
     rest = found.doubt, found.one_band, found.repeat, found.vote, found.rehearsals
     weight = None if found.weight is None else Weight(found.weight, *rest)
-    return Earlier(found.label, found.time, weight, found.content, packed, found.current_at, owner)
+    return Earlier(found.label, found.time, weight, found.content, packed, found.current_at, owner, found.by)

@@ -1,7 +1,8 @@
-"""Erasing one recipient's messages, or one id's, from all that can be read back."""
+"""Erasing one recipient's messages, one author's or one id's, from all that can be read back."""
 
 import contextlib
 from collections.abc import Sequence
+from itertools import chain
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -9,14 +10,18 @@ from msgspec.structs import replace
 
 from spamd.admin.examples import Selection, newest_first
 from spamd.admin.layers import erase_layer, with_layers
-from spamd.engine.body import Body
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import check_tokenizer
 from spamd.errors import InputError
+from spamd.limits import ID_BYTES
+from spamd.message.document import usual_author
 from spamd.settings import DEFAULT_MODEL
+from spamd.store.body import Body
 from spamd.store.database import Database
-from spamd.store.model.examples import Earlier, Example
+from spamd.store.model.examples import Earlier, Example, unpack
 from spamd.store.model.store import ModelStore
+from spamd.store.moderation.queue import Queue
+from spamd.store.moderation.queued import Queued, QueueView
 from spamd.store.streams import erasure
 from spamd.store.streams.partition import Fields, Partition
 from spamd.store.streams.retained import Retained
@@ -31,9 +36,12 @@ class Erased(Struct):
 
 
 class Eraser:
-    """For a recipient, or else for an id. With no ``models``, also entries that name an unknown one."""
+    """For a recipient, an author or an id. With no ``models``, also entries that name an unknown one."""
 
-    def __init__(self, database: Database, models: Sequence[str], recipient: bytes, identity: bytes) -> None:
+    def __init__(
+        self, database: Database, models: Sequence[str], recipient: bytes, identity: bytes, author: str = ""
+    ) -> None:
+        self._author = usual_author(author)
         self._database, self._models, self._recipient, self._id = database, models, recipient, identity
         self._quoted = quote(recipient, "@+").encode()
         self._engine, self._erased = Engine(database, copy=False), Erased()
@@ -56,10 +64,16 @@ class Eraser:
             self._erase_entries(partition, partition.keys.messages, partition.keys.scored)
         for partition in database.partitions.all:
             self._erase_entries(partition, partition.keys.feedback, partition.keys.rejects)
+            for entry, fields in erasure.entries(partition, partition.keys.decisions) if self._recipient else ():
+                if fields.get(b"recipient") == self._recipient and self._is_in_models(fields):
+                    erasure.delete(partition, partition.keys.decisions, entry, {}, partition.keys.decisions)
         for model in models:
+            self._erase_queued(database.model(model))
+            for store, _ in with_layers(database, [model], None) if self._author else ():
+                self._erase_examples(store)
             if self._recipient:
                 self._erased.examples += erase_layer(database, model, self._recipient)
-                self._erase_shared(database.model(model))
+                self._erase_examples(database.model(model))
             for store, _ in with_layers(database, [model], None) if self._id else ():
                 learner = self._engine.learner(store.name, store.recipient)
                 self._erased.examples += len(learner.revise([self._id, *self._contents], lambda *_: (None, True)))
@@ -98,7 +112,15 @@ class Eraser:
         """Also notes its id and content."""
         if not self._is_in_models(found.fields):
             return False
-        if self._recipient and is_feedback and not found.recipient:
+        if self._author:
+            body = _body(found)
+            wrote = (
+                body.document.author
+                if body
+                else usual_author(found.fields.get(b"author", b"")[:ID_BYTES].decode(errors="replace"))
+            )
+            is_meant = wrote == self._author or (is_feedback and not wrote and name in self._newest)
+        elif self._recipient and is_feedback and not found.recipient:
             is_meant = content in self._contents if (content := _content(found)) else name in self._newest
         elif self._recipient:
             is_meant = found.recipient == self._recipient
@@ -113,16 +135,36 @@ class Eraser:
             (self._newest.add if is_meant else self._newest.discard)(name)
         return is_meant
 
+    def _erase_queued(self, store: ModelStore) -> None:
+        def is_meant(identity: bytes, message: Queued) -> bool:
+            if self._id:
+                return identity == self._id or identity in self._contents
+            return message.document.author == self._author if self._author else message.recipient == self._recipient
+
+        view = QueueView(store)
+        # Waiting, decided, and waiting again: one may move either way meanwhile.
+        for ids in chain(*(view.pages(key, 500) for key in (view.keys.waiting, view.keys.decided, view.keys.waiting))):
+            while True:
+                queue = Queue(store)
+                for identity in [each for each, message in queue.load(ids).items() if is_meant(each, message)]:
+                    queue.put(identity, None)
+                if queue.commit():  # even with no change, so that a worker that holds an erased body starts again
+                    break
+
     def _is_in_models(self, fields: Fields) -> bool:
         return not self._models or (fields.get(b"model", b"").decode(errors="replace") or DEFAULT_MODEL) in self._models
 
-    def _erase_shared(self, store: ModelStore) -> None:
-        """The examples that were made of the recipient's messages, and such earlier versions of others."""
+    def _erase_examples(self, store: ModelStore) -> None:
+        """The examples that were made of the recipient's or author's messages, and such earlier versions of others."""
 
         def without(identity: bytes, example: Example) -> tuple[Example | None, bool]:
             def is_meant(each: Example | Earlier) -> bool:
                 content = each.content.encode()
-                is_known = content in self._contents and (identity in self._ids or identity == content)
+                is_known = content in self._contents and (
+                    identity in self._ids or (identity == content and not self._author)
+                )
+                if self._author:
+                    return bool(content) and (is_known or unpack(each.packed).author == self._author)
                 return each.owner == self._recipient or is_known
 
             if is_meant(example):
@@ -130,12 +172,16 @@ class Eraser:
             kept = [each for each in example.earlier if not is_meant(each)]
             return example if len(kept) == len(example.earlier) else replace(example, earlier=kept), True
 
-        examples = newest_first(store, Selection(store.state().settings.labels))
+        examples = newest_first(store, Selection(list(store.state().examples)))
         if ids := [identity for identity, example in examples if without(identity, example)[0] is not example]:
-            self._erased.examples += len(self._engine.learner(store.name).revise(ids, without))
+            self._erased.examples += len(self._engine.learner(store.name, store.recipient).revise(ids, without))
+
+
+def _body(found: Retained) -> Body | None:
+    with contextlib.suppress(InputError):
+        return Body.of_retained(found)
+    return None
 
 
 def _content(found: Retained) -> bytes:
-    with contextlib.suppress(InputError):
-        return Body.of_retained(found).content.encode()
-    return b""
+    return body.content.encode() if (body := _body(found)) else b""

@@ -18,11 +18,12 @@ class Selection(NamedTuple):
     until: int = 2**53
     """Both in microseconds."""
     search: str = ""
+    by: str | None = None
 
     def has(self, example: Example) -> bool:
         if example.label not in self.labels or not self.since <= example.time <= self.until:
             return False
-        return not self.search or example.document.contains(self.search)
+        return self.by in (None, example.by) and (not self.search or example.document.contains(self.search))
 
 
 def newest_first(store: ModelStore, selection: Selection) -> Iterator[tuple[bytes, Example]]:
@@ -43,8 +44,8 @@ def undo(learner: Learner, ids: Sequence[bytes], selection: Selection) -> Counte
         if not selection.has(example):
             return example, True
         for place, each in reversed(list(enumerate(example.earlier))):
-            if each.time < selection.since and each.label in labels:
+            if (each.time < selection.since or selection.by not in (None, each.by)) and each.label in labels:
                 return example.as_it_was(place), each.weight is not None
         return None, True
 
-    return Counter("restored" if change.new else "forgotten" for change in learner.revise(ids, before))
+    return Counter("restored" if change.new else "forgotten" for change in learner.revise(ids, before, is_undo=True))

@@ -5,12 +5,12 @@ import re
 from itertools import islice, repeat
 from typing import NamedTuple
 
-from spamd.engine.body import Body
 from spamd.errors import InputError
 from spamd.message.document import Document
+from spamd.store.body import Body
 from spamd.store.database import Database
 from spamd.store.streams.partition import Fields, entry_order
-from spamd.store.streams.retained import Retained, judged, verdicts_before
+from spamd.store.streams.retained import Judged, Retained, judged, verdicts_before
 
 # One call's share of work. The cursor goes on from there.
 _MOST_VERDICTS, _MOST_MESSAGES, _MOST_BYTES = 10_000, 2000, 2**24
@@ -18,7 +18,7 @@ _PAGE = 250
 _POSITION = re.compile(r"\+|(?!0+-0+$)[0-9]{1,19}-[0-9]{1,19}")
 
 
-class Judged(NamedTuple):
+class Recent(NamedTuple):
     time: float
     verdict: Fields
     document: Document
@@ -29,7 +29,7 @@ class Judged(NamedTuple):
 
 def recent(
     database: Database, wanted: Fields, search: str, waiting: bool | None, cursor: str | None, limit: int
-) -> tuple[list[Judged], str | None]:
+) -> tuple[list[Recent], str | None]:
     """The newest verdicts that have the ``wanted`` fields, and whose message contains ``search``; and a cursor.
 
     A verdict is waiting if it is unsure and its message has no label yet.
@@ -41,18 +41,22 @@ def recent(
         raise InputError("The cursor is not one that this deployment gave. Start without one.")
     each_partition = [zip(repeat(n), verdicts_before(each, positions[n])) for n, each in enumerate(partitions)]
     verdicts = heapq.merge(*each_partition, key=lambda row: entry_order(row[1][0]), reverse=True)
-    found, looked_at, messages, size = list[Judged](), 0, 0, 0
+    found, looked_at, messages, size = list[Recent](), 0, 0, 0
     while page := [(number, *verdict) for number, verdict in islice(verdicts, _PAGE)]:
         matching = [row for row in page if wanted.items() <= row[2].items()]
         retained = [
-            judged(partition, [fields for own, _, fields in matching if own == number], _PAGE if search else limit)
+            judged(
+                partition,
+                [Judged.of(fields) for own, _, fields in matching if own == number],
+                _PAGE if search else limit,
+            )
             for number, partition in enumerate(partitions)
         ]
         for number, entry, fields in page:
             positions[number], looked_at = entry.decode(), looked_at + 1
             if wanted.items() <= fields.items() and (message := next(retained[number])):
                 messages, size = messages + 1, size + sum(map(len, message.fields.values()))
-                shown = _judged(database, fields, message, search)
+                shown = _recent(database, fields, message, search)
                 if shown and waiting in (None, fields[b"unsure"] == b"1" and not shown.learnt):
                     found.append(shown)
             if len(found) >= limit or looked_at >= _MOST_VERDICTS or messages >= _MOST_MESSAGES or size >= _MOST_BYTES:
@@ -60,10 +64,10 @@ def recent(
     return found, None
 
 
-def _judged(database: Database, verdict: Fields, message: Retained, search: str) -> Judged | None:
+def _recent(database: Database, verdict: Fields, message: Retained, search: str) -> Recent | None:
     body = Body.of_retained(message)
     if not body.document.contains(search):
         return None
     (stored,), _ = database.model(verdict[b"model"].decode()).examples([verdict[b"id"]])
     learnt = stored.example.label if stored and stored.example.content == body.content else None
-    return Judged(message.time / 1000, verdict, body.document, body.content, learnt)
+    return Recent(message.time / 1000, verdict, body.document, body.content, learnt)

@@ -9,8 +9,10 @@ from spamd.settings import Retention
 from spamd.store import server, stats
 from spamd.store.database import Database
 from spamd.store.keys import GROUP
+from spamd.store.moderation.queued import QueueView
+from spamd.store.moderation.rules import count_rules
 from spamd.store.streams.backlog import Backlog, StreamStatus, stream_status
-from spamd.store.streams.retention import UNREAD_WHEN_FULL, headroom, rules
+from spamd.store.streams.retention import UNREAD_WHEN_FULL, headroom, policies
 
 _FEW_EXAMPLES = 20
 _SLOW_SECONDS = 60
@@ -29,6 +31,12 @@ class ModelStatus(Struct, omit_defaults=True):
     """How many counts are stored."""
     recipients: int
     """How many have personal labels."""
+    rules: int
+    waiting: int
+    """How many messages are in its queue."""
+    groups: int
+    waiting_seconds: float
+    """For how long the oldest has been."""
     untrained: str | None = None
     """While a label has no example: the one of ``problems`` that says so."""
 
@@ -51,8 +59,8 @@ def gather(database: Database, retention: Retention) -> Status:
     now, workers = database.now(), database.workers()
     by_name: dict[str, list[StreamStatus]] = {}
     for partition in database.partitions.all:
-        for name, rule in rules(partition, retention).items():
-            by_name.setdefault(name, []).append(stream_status(partition, rule.stream, now))
+        for name, policy in policies(partition, retention).items():
+            by_name.setdefault(name, []).append(stream_status(partition, policy.stream, now))
     streams = {name: StreamStatus.total(parts) for name, parts in by_name.items()}
     backlog = {name: streams[name].groups.get(GROUP, Backlog()) for name in ("messages", "feedback")}
     totals, (yesterday,) = stats.totals(database), stats.totals_at(database, [int(now) - _OLDER_MODEL_SECONDS])
@@ -68,7 +76,7 @@ def gather(database: Database, retention: Retention) -> Status:
     ]
     status.problems += _stream_problems(status, retention)
     for name in database.model_names():
-        status.problems += _add_model(status, database, name)
+        status.problems += _add_model(status, database, name, now)
     status.problems += dict.fromkeys(problem for each in described for problem in _server_problems(each))
     status.problems += [
         f"No worker reads {stream}, which has entries. Producers must write to the {len(database.partitions.current)} "
@@ -96,8 +104,9 @@ def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
                     "pending entries with XAUTOCLAIM, and XACK them."
                 )
             elif behind.oldest_seconds > min(
-                _BEHIND_SECONDS, getattr(retention, f"{name}_days", retention.messages_days) * 86400
-            ) or (name == "verdicts" and behind.entries > most_verdicts):
+                _BEHIND_SECONDS,
+                getattr(retention, f"{name.replace('decisions', 'verdicts')}_days", retention.messages_days) * 86400,
+            ) or (name in ("verdicts", "decisions") and behind.entries > most_verdicts):
                 yield f"The group {group!r} keeps {name} from being trimmed: {waited}. Read them, or XGROUP DESTROY it."
     if status.rejects:
         yield f"There are rejects ({status.rejects:,}). `spamd rejects` shows why, and resends or deletes them."
@@ -123,7 +132,7 @@ def _is_nearly_full(found: server.Server) -> bool:
     return bool(found.limit_bytes) and found.limit_bytes - found.used_bytes < headroom(found.limit_bytes) / 2
 
 
-def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
+def _add_model(status: Status, database: Database, name: str, now: float) -> Iterator[str]:
     store = database.model(name)
     try:
         state = store.state()
@@ -133,7 +142,10 @@ def _add_model(status: Status, database: Database, name: str) -> Iterator[str]:
     labels = state.settings.labels
     examples = {label: state.examples.get(label, 0) for label in labels}
     counts, recipients = sum(store.counts(labels).sizes()), database.count_recipients(name)
-    model = status.models[name] = ModelStatus(state.settings.estimator, examples, counts, recipients)
+    size = QueueView(store).size()
+    queue = size.waiting, size.groups, round(max(now - size.oldest / 1000, 0), 3) if size.oldest else 0.0
+    model = ModelStatus(state.settings.estimator, examples, counts, recipients, count_rules(store), *queue)
+    status.models[name] = model
     if state.has_other_tokenizer:
         yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
     if missing := [label for label, count in examples.items() if not count]:

@@ -30,21 +30,23 @@ class Interface(ABC):
         """A verdict for each message, in order."""
 
     @abstractmethod
-    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]: ...
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]], by: str, group: bool | None) -> list[Outcome]: ...
 
     def classify(self, message: Given, *, explain: bool = False) -> Verdict:
         return self.classify_many([message], explain=explain)[0]
 
-    def learn_many(self, pairs: Iterable[tuple[Given, str]]) -> list[Outcome]:
+    def learn_many(
+        self, pairs: Iterable[tuple[Given, str]], *, by: str = "", group: bool | None = None
+    ) -> list[Outcome]:
         """Learn each ``(message, label)``, in order. After an error it is safe to send them all again."""
-        return self._teach((message, _label(label)) for message, label in pairs)
+        return self._teach(((message, _label(label)) for message, label in pairs), by, group)
 
-    def learn(self, message: Given, label: str) -> Outcome:
+    def learn(self, message: Given, label: str, *, by: str = "", group: bool | None = None) -> Outcome:
         """``Message(id=...)`` names a message that the daemon has seen, or an example."""
-        return self.learn_many([(message, label)])[0]
+        return self.learn_many([(message, label)], by=by, group=group)[0]
 
-    def forget(self, message: Given) -> Outcome:
-        return self._teach([(message, None)])[0]
+    def forget(self, message: Given, *, by: str = "") -> Outcome:
+        return self._teach([(message, None)], by, None)[0]
 
     def close(self) -> None:
         self._database.redis.close()

@@ -8,11 +8,12 @@ from typing import cast
 
 from spamd import limits
 from spamd.api.base import Given, Interface, as_message, batches, many
+from spamd.api.results import Results
 from spamd.errors import InputError, UnavailableError
-from spamd.message.document import Message, checked_values, too_large
-from spamd.message.fields import body_of
+from spamd.message.document import Message, checked_values, too_large, usual_author
+from spamd.message.fields import message_of
 from spamd.message.identity import content_id, id_bytes
-from spamd.results import Outcome, Verdict
+from spamd.results import Decision, Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.streams.partition import Fields, Partition
 
@@ -51,9 +52,28 @@ class Client(Interface):
         (added,) = partition.add(partition.keys.messages, [entry])
         return entry.get("id", added).decode(errors="surrogateescape")
 
-    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
+    def results(self, name: str, *, idle_seconds: float | None = None) -> Iterator[Verdict | Decision]:
+        """Each verdict and decision of this model, for one process that goes by this name.
+
+        One counts as handled when the loop asks for the next, so after a crash the rest come again. It waits out
+        an outage, and ends only after ``idle_seconds`` with nothing new.
+        """
+        reader = self._reader(name, idle_seconds)
+        try:
+            while batch := reader.next_batch():
+                for each in batch:
+                    yield each
+                    reader.handled += 1
+        finally:
+            reader.close()
+
+    def _reader(self, name: str, idle_seconds: float | None) -> Results:
+        return Results(self._database, name, self.model, idle_seconds)
+
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]], by: str, group: bool | None) -> list[Outcome]:
+        extra: _Entry = ({"by": id_bytes(by, "by")} if by else {}) | ({} if group is None else {"group": b"%d" % group})
         entries = (
-            self._entry(message) | ({"action": b"forget"} if label is None else {"label": _utf8(label)})
+            self._entry(message) | extra | ({"action": b"forget"} if label is None else {"label": _utf8(label)})
             for message, label in labelled
         )
         return [cast("Outcome", reply[b"outcome"].decode()) for reply in self._ask("feedback", entries)]
@@ -66,6 +86,7 @@ class Client(Interface):
             "model": _utf8(self.model),
             "id": id_bytes(message.id) if message.id else None,
             "recipient": id_bytes(message.recipient, "recipient") if message.recipient else None,
+            "author": _utf8(usual_author(message.author)) if message.author else None,
             "text": None if message.text is None else _utf8(message.text),
             "mail": message.mail,
             "features": None if message.features is None else json.dumps(checked_values(message.features)).encode(),
@@ -80,7 +101,7 @@ class Client(Interface):
         for entry in entries:
             if "id" not in entry and entry.keys() & {"text", "mail", "features"}:
                 # An entry id would not lead back to its partition.
-                body = Message(*body_of({name.encode(): value for name, value in entry.items()}))
+                body = message_of({name.encode(): value for name, value in entry.items()})
                 entry["id"] = (secrets.token_hex(12) if stream == "messages" else content_id(body)).encode()
         return partitions.by_partition([entry.get("id", b"") for entry in entries])
 

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable
-from itertools import islice, starmap
+from itertools import islice
 from weakref import WeakSet
 
 from numba.core.compiler_lock import global_compiler_lock
@@ -68,7 +68,7 @@ class Filter(Interface):
         def document(place: int, each: Given) -> Document:
             message = as_message(each)
             given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
-            return read(message.text, message.mail, message.features)
+            return read(message.text, message.mail, message.features, message.author)
 
         rest = iter(many(messages))
         while batch := [
@@ -86,23 +86,23 @@ class Filter(Interface):
                 verdicts[start + place].id = message.id
         return verdicts
 
-    def _teach(self, labelled: Iterable[tuple[Given, str | None]]) -> list[Outcome]:
+    def _teach(self, labelled: Iterable[tuple[Given, str | None]], by: str, group: bool | None) -> list[Outcome]:
         outcomes: list[Outcome] = []
         pairs = ((as_message(message), label) for message, label in labelled)
         for batch in batches(pairs, lambda pair: pair[0].size, 2 * FEEDBACK_BATCHES):
-            for outcome in self._learn(batch):
+            for outcome in self._learn(batch, by, group):
                 if isinstance(outcome, InputError):
                     raise outcome
                 outcomes.append(outcome.outcome)
         return outcomes
 
-    def _learn(self, pairs: list[tuple[Message, str | None]]) -> list[Effect | InputError]:
+    def _learn(self, pairs: list[tuple[Message, str | None]], by: str, group: bool | None) -> list[Effect | InputError]:
         deadline, outcomes = time.monotonic() + _PATIENCE_SECONDS, list[Effect | InputError]()
         while True:
             rest = pairs[len(outcomes) :]
             try:
                 with self._lock:
-                    for chunk, meanwhile in prefetched(starmap(Feedback.of, rest), len(rest)):
+                    for chunk, meanwhile in prefetched((Feedback.of(*each, by, group) for each in rest), len(rest)):
                         outcomes += self._engine.learn(self.model, chunk, None, meanwhile)
                 return outcomes
             except BusyError:

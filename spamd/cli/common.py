@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -145,6 +146,10 @@ class Call:
         self.show({**fields, "redis": self.server}, [f"{done} on {self.server}"])
 
 
+def local_time(microseconds: float) -> str:
+    return datetime.fromtimestamp(microseconds / 1e6).astimezone().isoformat(timespec="seconds")
+
+
 def warning(text: str) -> str:
     return click.style(f"! {text}", fg="yellow")
 
@@ -162,8 +167,9 @@ def _escaped(text: str) -> str:
 def verdict_line(verdict: "spamd.Verdict") -> str:
     colour = "yellow" if verdict.unsure else "red" if verdict.label == "spam" else "green"
     label = f"{verdict.label} (unsure)" if verdict.unsure else verdict.label
+    reason = f"  by a {verdict.reason}" if verdict.reason else ""
     shown = click.style(f"{label:<15}", fg=colour, bold=True)
-    return f"{shown} score {verdict.score:+6.2f}  probability {verdict.probability:.3f}"
+    return f"{shown} score {verdict.score:+6.2f}  probability {verdict.probability:.3f}{reason}"
 
 
 def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:

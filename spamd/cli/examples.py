@@ -1,14 +1,13 @@
 """Commands that list the examples, and take back many of them."""
 
 import os
-from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from spamd.cli import options
-from spamd.cli.common import Call, printable, with_call
+from spamd.cli.common import Call, local_time, printable, with_call
 
 if TYPE_CHECKING:
     from spamd.admin.examples import Selection
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 @options.label
 @options.since
 @options.until
+@options.given_by
 @click.option("--search", metavar="TEXT", default="", help="Only examples that contain this, in any letter case.")
 @with_call(options.limit, options.model, options.recipient, options.json)
 def examples(call: Call, model: str, recipient: str | None, limit: int, **wanted: Any) -> None:
@@ -51,25 +51,27 @@ def doubts(call: Call, model: str, limit: int) -> None:
 
 
 def _show(call: Call, identity: bytes, example: "Example", remark: str = "", **more: object) -> None:
-    name, time, document = identity.decode(errors="surrogateescape"), _local_time(example.time), example.document
+    name, time, document = identity.decode(errors="surrogateescape"), local_time(example.time), example.document
     content = {"text": document.text, "subject": document.subject, "features": document.features}
+    content |= {"author": document.author, "by": example.by}
     summary = f"{document.subject} {document.text}".strip() or str(document.features or "")
+    by = f"  by {printable(example.by)}" if example.by else ""
     call.show(
         {"id": name, "label": example.label, "time": time, **more} | {k: v for k, v in content.items() if v},
-        [f"{time}  {example.label:<7} {remark}{printable(name):<25} {printable(summary, 70)}"],
+        [f"{time}  {example.label:<7} {remark}{printable(name):<25} {printable(summary, 70)}{by}"],
     )
 
 
 def forget_since(
-    call: Call, model: str, recipient: str | None, label: str | None, since: int, until: int | None
+    call: Call, model: str, recipient: str | None, label: str | None, since: int, until: int | None, by: str | None
 ) -> None:
     from spamd.admin.examples import newest_first, undo
     from spamd.engine.engine import Engine
 
     learner = Engine(call.database, copy=False).learner(model, os.fsencode(recipient or ""))
-    selection = _selection(call, model, label, since, until)
+    selection = _selection(call, model, label, since, until, by)
     if ids := [identity for identity, _ in newest_first(learner.model.store, selection)]:
-        call.confirm(f"Take back {len(ids):,} labels given since {_local_time(since)}?")
+        call.confirm(f"Take back {len(ids):,} labels given since {local_time(since)}?")
     if done := undo(learner, ids, selection):
         call.rewrite_private_files()
     call.report(
@@ -81,14 +83,10 @@ def forget_since(
 
 
 def _selection(
-    call: Call, model: str, label: str | None, since: int | None, until: int | None, search: str = ""
+    call: Call, model: str, label: str | None, since: int | None, until: int | None, by: str | None, search: str = ""
 ) -> "Selection":
     from spamd.admin.examples import Selection
 
     stored = call.database.model(model).state().settings
     labels = [stored.label(label)] if label else stored.labels
-    return Selection(labels, since or 0, 2**53 if until is None else until, search)
-
-
-def _local_time(microseconds: int) -> str:
-    return datetime.fromtimestamp(microseconds / 1e6).astimezone().isoformat(timespec="seconds")
+    return Selection(labels, since or 0, 2**53 if until is None else until, search, by)

@@ -18,6 +18,7 @@ _body_options = options.stacked(
     click.argument("text", required=False),
     click.option("--mail", type=click.File("rb"), help="A raw mail, or - for standard input."),
     click.option("--features", metavar="JSON", help='Named values, such as \'{"country": "NZ"}\'.'),
+    click.option("--author", metavar="NAME", help="Who wrote it.  [default: a mail's sender]"),
     options.recipient,
     options.model,
     options.json,
@@ -34,7 +35,7 @@ def classify(
     call: Call, model: str, recipient: str | None, files: tuple[str, ...], explain: bool, check: bool, **given: Any
 ) -> None:
     """Give a verdict on TEXT (- for standard input), a mail, or each message in a file."""
-    body = {name: given.pop(name) for name in ("text", "mail", "features")}
+    body = {name: given.pop(name) for name in ("text", "mail", "features", "author")}
     if files and any(part is not None for part in body.values()):
         raise click.UsageError("Give either --file or one message. For several files, repeat --file.")
     if files:
@@ -77,23 +78,28 @@ def _verdict_lines(verdict: "spamd.Verdict", text: str) -> Iterator[str]:
 
 @click.command()
 @click.argument("label")
-@with_call(_body_options, _id_option)
-def learn(call: Call, label: str, model: str, **body: Any) -> None:
+@click.option(
+    "--group/--alone", default=None, help="For its whole group in the queue?  [default: if that goes by its id]"
+)
+@with_call(_body_options, _id_option, options.by)
+def learn(call: Call, label: str, model: str, by: str, group: bool | None, **body: Any) -> None:
     """Teach the model that a message is LABEL, such as spam or normal."""
     message = _message(**body)
-    outcome = call.filter(model).learn(message, label)
+    outcome = call.filter(model).learn(message, label, by=by, group=group)
     call.report({"outcome": outcome, "model": model}, f"{outcome}: model {model}")
 
 
 @click.command()
-@with_call(_body_options, _id_option, options.since, options.until, options.label, options.yes)
-def forget(call: Call, model: str, label: str | None, since: int | None, until: int | None, **body: Any) -> None:
+@with_call(_body_options, _id_option, options.since, options.until, options.label, options.given_by, options.yes)
+def forget(
+    call: Call, model: str, label: str | None, since: int | None, until: int | None, by: str | None, **body: Any
+) -> None:
     """Take back one label exactly, or with --since, all those of a bad hour."""
     if since is not None and all(part is None for name, part in body.items() if name != "recipient"):
-        forget_since(call, model, body["recipient"], label, since, until)
+        forget_since(call, model, body["recipient"], label, since, until, by)
         return
-    if (label, since, until) != (None, None, None):
-        raise click.UsageError("Give either one message, or --since with any of --until and --label.")
+    if (label, since, until, by) != (None, None, None, None):
+        raise click.UsageError("Give either one message, or --since with any of --until, --label and --by.")
     message = _message(**body)
     if (outcome := call.filter(model).forget(message)) == "forgotten":
         call.rewrite_private_files()
@@ -101,7 +107,12 @@ def forget(call: Call, model: str, label: str | None, since: int | None, until: 
 
 
 def _message(
-    text: str | None, mail: BinaryIO | None, features: str | None, recipient: str | None, identity: str | None = None
+    text: str | None,
+    mail: BinaryIO | None,
+    features: str | None,
+    author: str | None,
+    recipient: str | None,
+    identity: str | None = None,
 ) -> "spamd.Message":
     from spamd.message.fields import parse_features
 
@@ -110,4 +121,6 @@ def _message(
     if text == "-":
         text = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1).decode("utf-8-sig", "replace").removesuffix("\n")
     values = None if features is None else parse_features(os.fsencode(features), "--features")
-    return spamd.Message(text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient)
+    return spamd.Message(
+        text, mail.read(limits.MESSAGE_BYTES + 1) if mail else None, values, identity, recipient, author
+    )

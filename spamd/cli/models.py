@@ -123,17 +123,18 @@ def reset(call: Call, model: str) -> None:
 @click.command()
 @click.argument("recipient", default="")
 @click.option("--id", "identity", default="", help="The message with this id, in place of a recipient's.")
+@click.option("--author", default="", metavar="NAME", help="All that this author wrote, in place of a recipient's.")
 @with_call(_models_option, options.yes, options.json)
-def erase(call: Call, recipient: str, identity: str, models: tuple[str, ...]) -> None:
-    """Erase one RECIPIENT's messages and labels, or one id's, from all that can be read back."""
+def erase(call: Call, recipient: str, identity: str, author: str, models: tuple[str, ...]) -> None:
+    """Erase one RECIPIENT's messages and labels, or one id's or author's, from all that can be read back."""
     from spamd.admin.erasure import Eraser
 
-    if bool(recipient) == bool(identity):
-        raise click.UsageError("Give either RECIPIENT or --id.")
+    if sum(map(bool, (recipient, identity, author.strip()))) != 1:
+        raise click.UsageError("Give either RECIPIENT, --id or --author.")
     call.models(*models)
-    whose = f"of {recipient!r}" if recipient else f"with the id {identity!r}"
+    whose = f"with the id {identity!r}" if identity else f"of {recipient or author!r}"
     call.confirm(f"Erase the labels and messages {whose} on {call.server}?")
-    erased = Eraser(call.database, models, os.fsencode(recipient), os.fsencode(identity)).erase()
+    erased = Eraser(call.database, models, os.fsencode(recipient), os.fsencode(identity), author).erase()
     done = f"Erased {erased.examples:,} examples and {erased.entries:,} retained entries"
     call.report({"examples": erased.examples, "entries": erased.entries}, done)
 

@@ -35,6 +35,8 @@ def _moment(given: str) -> int:
 json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 recipient = click.option("--recipient", help="The user whose personal labels are meant.")
+by = click.option("--by", default="", metavar="NAME", help="Who does this, for the record.")
+given_by = click.option("--by", metavar="NAME", help="Only labels that this person gave.")
 limit = click.option(
     "--limit", type=click.IntRange(0), default=50, show_default=True, help="How many to list; 0 for all."
 )

@@ -43,7 +43,13 @@ def _rows(found: "Status") -> Iterator[tuple[str, str]]:
     for name, model in found.models.items():
         examples = ", ".join(f"{count:,} {label}" for label, count in model.examples.items())
         recipients = f"; {model.recipients:,} recipients" if model.recipients else ""
-        yield "model", f"{name} ({model.estimator}): {examples}{recipients}"
+        rules = f"; {model.rules:,} rules" if model.rules else ""
+        yield "model", f"{name} ({model.estimator}): {examples}{recipients}{rules}"
+        if model.waiting:
+            yield (
+                "queue",
+                f"{model.waiting:,} waiting in {model.groups:,} groups, the oldest for {_span(model.waiting_seconds)}",
+            )
 
 
 def _server_line(server: "Server", messages: int | None) -> str:

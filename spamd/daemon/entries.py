@@ -16,8 +16,8 @@ from spamd.engine.publish import Job, classify_and_publish, isolating
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
 from spamd.limits import ID_BYTES
 from spamd.logs import log
-from spamd.message.document import Message, read, too_large
-from spamd.message.fields import body_of, label_of, switch
+from spamd.message.document import read, too_large
+from spamd.message.fields import body_of, label_of, message_of, switch
 from spamd.message.identity import checked_id
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.redis.client import as_dict
@@ -138,7 +138,11 @@ def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) 
         fields.get(b"action", b"").decode("utf-8", "replace"), fields.get(b"label", b"").decode("utf-8", "replace")
     )
     named = fields.get(b"id", b""), fields.get(b"recipient", b"")
-    return _Received(entry, identity, reply, Feedback.named(*named, Message(*body_of(fields)), label, entry.decode()))
+    by, group = fields.get(b"by", b"").decode("utf-8", "replace"), fields.get(b"group")
+    whole = switch("group", group.decode(errors="replace")) if group else None
+    return _Received(
+        entry, identity, reply, Feedback.named(*named, message_of(fields), label, entry.decode(), by, whole)
+    )
 
 
 def _reply(fields: Fields) -> str | None:

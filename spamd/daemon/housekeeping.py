@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import is_outdated
@@ -26,7 +26,7 @@ class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
         self._rebuild_at: dict[str, float] = {}
-        self._retainer, self._refusals = Retainer(self._database, settings.retention, self._going_on), set[str]()
+        self._retainer, self._refusals = Retainer(self._database, settings.retention, self.going_on), set[str]()
 
     def free_memory(self) -> None:
         """This works when Redis is full."""
@@ -34,7 +34,7 @@ class Housekeeper:
         now = self._database.now()
         for name in self._database.model_names():
             # Another worker, or status, deals with these.
-            with self._going_on(), contextlib.suppress(LockedError, ModelError, InputError):
+            with self.going_on(), contextlib.suppress(LockedError, ModelError, InputError):
                 self._tend(name, now)
 
     def trim(self) -> None:
@@ -47,13 +47,14 @@ class Housekeeper:
         raise error
 
     @contextlib.contextmanager
-    def _going_on(self) -> Iterator[None]:
+    def going_on(self, on_refusal: Callable[[], object] = bool) -> Iterator[None]:
         """A step that Redis refuses stops no verdict. An outage is the worker's to wait out."""
         try:
             yield
         except UnavailableError as error:
             if not _REFUSED.search(cause := str(error)):
                 raise
+            on_refusal()
             if cause not in self._refusals:
                 self._refusals.add(cause)
                 log.warning("Redis refuses a step of trimming or upkeep; other work goes on", cause=cause)

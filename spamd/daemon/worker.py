@@ -12,6 +12,7 @@ from functools import partial
 from spamd import limits
 from spamd.daemon.entries import Handler
 from spamd.daemon.housekeeping import Housekeeper
+from spamd.daemon.queueing import QueueKeeper
 from spamd.daemon.vitals import Vitals
 from spamd.engine.configure import store_settings
 from spamd.engine.engine import Engine
@@ -38,6 +39,7 @@ class Worker:
         self._database = Database(settings, exchanges=vitals.counter)
         self._engine = Engine(self._database)
         self._housekeeper = Housekeeper(self._engine, settings, name)
+        self._keeper = QueueKeeper(self._engine, settings, name)
         self._partitions, self._handlers = list[Partition](), dict[Inbox, Handler]()
         self._after_crash, self._recovered = after_crash, set[str]()
         self._stopping, self._parent = False, os.getppid()
@@ -93,6 +95,7 @@ class Worker:
                 raise
         self._database.partitions.arrange(None if self._vitals.configured else self._settings.partitions)
         self._vitals.configured = True
+        self._keeper.forget()
         self._partitions, self._handlers = self._database.partitions.current, {}
         for partition in self._partitions:
             partition.create_groups()
@@ -126,7 +129,7 @@ class Worker:
                 singly = self._after_crash and inbox.stream not in self._recovered
                 inbox.request(1 if singly else limits.BATCH_ENTRIES, wait_ms)
         sources: list[Inbox | socket.socket] = [*active, self._signalled]
-        wake_at = min([self._next_follow, *self._paused_until.values()])
+        wake_at = min([self._next_follow, self._keeper.due, *self._paused_until.values()])
         ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
         now = time.monotonic()
         for inbox in self._handlers:
@@ -137,6 +140,9 @@ class Worker:
         if now >= self._next_tick:
             self._next_tick = now + _TICK_SECONDS
             self._keep_house()
+        if now >= self._keeper.due:
+            with self._housekeeper.going_on(self._keeper.pause):
+                self._keeper.turn(is_busy=any(inbox.has_more for inbox in self._handlers))
         if now >= self._next_follow:
             self._next_follow = now + _TICK_SECONDS
             with contextlib.suppress(ModelError):
@@ -201,4 +207,5 @@ class Worker:
             for _ in range(_BATCHES_IN_HAND):
                 self._handle(inbox, inbox.receive_delivered())
             inbox.leave()
+        self._keeper.leave()
         self._housekeeper.report(leaving=True)

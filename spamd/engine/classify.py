@@ -10,15 +10,16 @@ import numpy as np
 from spamd.engine.explain import explanation
 from spamd.engine.layer import evidence_of
 from spamd.engine.model import Model
+from spamd.estimators.base import Scores
 from spamd.message.document import Document
+from spamd.moderation.sketches import Bytes
+from spamd.moderation.traces import FLAGS, WAITS, floods_of, traces_of
 from spamd.results import Verdict
-from spamd.settings import SPAM
 from spamd.store.model.store import ModelStore
+from spamd.text.words import Tokens, cut
 
 _CHUNK_CHARACTERS = 60_000  # small enough for the arrays to stay in the processor's cache
 _MORE = 1000  # for a mail's envelope, or features
-_GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
-"""The string that every filter takes for spam, to test a set-up with."""
 _CERTAIN = 20.0
 
 
@@ -29,36 +30,70 @@ class Asked(NamedTuple):
     recipient: bytes
 
 
+class Classified(NamedTuple):
+    verdicts: list[Verdict]
+    traces: list[Bytes]
+    """For the queue, if they were asked for: some rows at a time."""
+    stamp: str
+
+
 def classify(
-    model: Model, documents: Sequence[Document], options: Mapping[int, Asked], layers: Mapping[bytes, ModelStore]
-) -> list[Verdict]:
+    model: Model,
+    documents: Sequence[Document],
+    options: Mapping[int, Asked],
+    layers: Mapping[bytes, ModelStore],
+    traced: bool,
+) -> Classified:
     """Every interface's verdicts are made here, so whatever may overrule the words belongs here too."""
-    estimator, verdicts = model.estimator, list[Verdict]()
+    estimator, verdicts, traces = model.estimator, list[Verdict](), list[Bytes]()
     for chunk in _chunks(documents):
         features, start = estimator.features(chunk), len(verdicts)
-        counts = model.counts(features)
+        counts, tokens = model.counts(features), features.tokens or words_of(chunk)
         asked = {n: options[start + n] for n in range(len(chunk)) if start + n in options} if options else {}
         own = {n: layers[each.recipient] for n, each in asked.items() if each.recipient in layers}
         personal = evidence_of(own, model, features, counts) if own else None
         scores = estimator.score(features, counts, model.totals, personal)
         estimator.look_closer(features, scores, model.counts, model.totals)
+        reasons = _apply_rules(model, chunk, tokens, scores) if estimator.spam >= 0 else {}
+        if traced or len(model.floods):
+            may_pass = (scores.unsure | (scores.winners != estimator.spam)) & (estimator.spam >= 0)
+            may_pass[list(reasons)] = False
+            traces.append(traces_of(chunk, tokens, scores.unsure, may_pass, estimator.called_normal(features, counts)))
+            reasons |= _apply_floods(model.floods, traces[-1], scores) if len(model.floods) else {}
         labels = map(estimator.labels.__getitem__, scores.winners.tolist())
         columns = scores.scores.tolist(), scores.probabilities.tolist(), scores.unsure.tolist()
         verdicts += map(Verdict, labels, *columns, repeat(model.store.name))
+        for n, reason in reasons.items():
+            verdicts[start + n].reason = reason
         for n in [n for n, each in asked.items() if each.explain]:
             verdicts[start + n].evidence, verdicts[start + n].posteriors = explanation(estimator, features, scores, n)
-    if estimator.spam >= 0:
-        for n in [n for n, each in enumerate(documents) if each.is_cut or _GTUBE in each.text]:
-            _overrule(verdicts[n], documents[n])
-    return verdicts
+    return Classified(verdicts, traces, model.stamp)
 
 
-def _overrule(verdict: Verdict, document: Document) -> None:
-    if _GTUBE in document.text:
-        verdict.label, verdict.unsure, verdict.score = SPAM, False, _CERTAIN
-        verdict.probability = 1 / (1 + math.exp(-_CERTAIN))
-    elif verdict.label != SPAM:  # anything may stand in what was not read
-        verdict.unsure = True
+def words_of(documents: Sequence[Document]) -> Tokens:
+    """What rules and floods go by, also where the estimator reads something else."""
+    texts = [each.text for each in documents] + [each.subject for each in documents]
+    return cut(texts, len(texts), len(texts))
+
+
+def _apply_rules(model: Model, documents: Sequence[Document], tokens: Tokens, scores: Scores) -> dict[int, str]:
+    spam, normal = model.estimator.spam, model.estimator.normal
+    for n in [n for n, each in enumerate(documents) if each.is_cut]:
+        scores.unsure[n] |= scores.winners[n] != spam  # anything may stand in what was not read
+    found = model.rules.deciding(documents, tokens)
+    for n, rule in found.items():
+        label, score = (spam, _CERTAIN) if rule.action == "block" else (normal, -_CERTAIN)
+        scores.winners[n], scores.unsure[n], scores.scores[n] = label, False, score
+        scores.probabilities[n] = 1 / (1 + math.exp(-score))
+    return dict.fromkeys(found, "rule")
+
+
+def _apply_floods(floods: Bytes, traces: Bytes, scores: Scores) -> dict[int, str]:
+    """A flood's messages wait for a person, whatever their words say."""
+    passing = np.flatnonzero((floods_of(traces, floods) >= 0) & ~scores.unsure)
+    scores.unsure[passing] = True
+    traces[passing, FLAGS] |= WAITS
+    return dict.fromkeys(passing.tolist(), "flood")
 
 
 def _chunks(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:

@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from spamd.engine.classify import Asked, classify
+from spamd.engine.classify import Asked, Classified, classify
 from spamd.engine.layer import Layer, OutdatedError
 from spamd.engine.learn.bodies import with_bodies
 from spamd.engine.learn.feedback import Effect, Feedback
@@ -58,13 +58,18 @@ class Engine:
 
     def classify(self, name: str, documents: Sequence[Document], options: Mapping[int, Asked]) -> list[Verdict]:
         """``options`` go by the documents' places, for those that have any."""
+        return self.classified(name, documents, options, traced=False).verdicts
+
+    def classified(
+        self, name: str, documents: Sequence[Document], options: Mapping[int, Asked], *, traced: bool
+    ) -> Classified:
         model, layers = self.model(name), dict[bytes, ModelStore]()
         model.estimator.check(documents)
         if model.estimator.weighs and (recipients := {each.recipient for each in options.values()} - {b""}):
             layers = {each: self.database.model(name, each) for each in self.database.with_layers(name, [*recipients])}
         while True:
             try:
-                return classify(model, documents, options, layers)
+                return classify(model, documents, options, layers, traced)
             except OutdatedError as error:
                 for layer in error.layers:
                     migrated(layer, model.estimator.settings)
@@ -90,7 +95,7 @@ class Engine:
         self, name: str, feedback: Sequence[Feedback], origin: Origin | None, meanwhile: Meanwhile
     ) -> list[Effect | InputError]:
         weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
-        feedback = with_bodies(self.database.partitions, name, feedback, origin.partition if origin else None)
+        feedback = with_bodies(self.database, name, feedback, origin.partition if origin else None)
         for place, each in enumerate(feedback):
             if weighs or not each.recipient:
                 places.setdefault(each.recipient, []).append(place)

@@ -13,10 +13,15 @@ from spamd.errors import InputError
 from spamd.estimators.base import Flags, Scores, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, Keys, keys_of
+from spamd.moderation.rules import Rules
+from spamd.moderation.sketches import BINS, Bytes
+from spamd.moderation.traces import as_rows
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.model.counts import Delta, Logged
 from spamd.store.model.state import EXAMPLE_TOTALS, State
 from spamd.store.model.store import ModelStore
+from spamd.store.moderation.queued import QueueView
+from spamd.store.moderation.rules import stored_rules
 from spamd.weight import Weight
 
 
@@ -34,11 +39,31 @@ class Model:
         """``on_older`` is told how many changes that this process had seen are gone from Redis."""
         self.store, self._wants_copy, self._on_older, self._seen = store, copy, on_older, ""
         self._position: str | None = None
-        self._table = Table(0)
+        self._table, self._stamps = Table(0), ["", ""]
+        self._rules, self._floods = ("", Rules([])), ("", as_rows(b"", BINS))
+
+    @property
+    def stamp(self) -> str:
+        """Changes with anything that can revise a verdict."""
+        return f"{self.state.head} {self._stamps[0]}"
+
+    @property
+    def rules(self) -> Rules:
+        if self._rules[0] != self._stamps[0]:
+            self._rules = self._stamps[0], Rules(stored_rules(self.store))
+        return self._rules[1]
+
+    @property
+    def floods(self) -> Bytes:
+        """Their sketches."""
+        if self._floods[0] != self._stamps[1]:
+            self._floods = self._stamps[1], as_rows(b"".join(QueueView(self.store).floods().values()), BINS)
+        return self._floods[1]
 
     def refresh(self) -> bool:
         """Catch up with Redis. Gives whether anything changed."""
-        if self._position == (head := self.store.head()):
+        head, *self._stamps = self.store.stamps()
+        if self._position == head:
             return False
         if self._seen and head != self._seen and (lost := _changes(self._seen) - _changes(head)) >= 0:
             self._on_older(self.store.name, max(lost, 1))

@@ -9,13 +9,16 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from spamd.engine.classify import Asked
 from spamd.engine.engine import Engine
 from spamd.errors import InputError, UnavailableError
 from spamd.message.document import Document
+from spamd.moderation.sketches import Bytes
 from spamd.results import Verdict
+from spamd.store.moderation.arrivals import pack_traces
 from spamd.store.streams import answers
 from spamd.store.streams.answers import Extra
 from spamd.store.streams.partition import Partition
@@ -46,9 +49,10 @@ def classify_and_publish(
     ``recover`` is told why publishing failed. It raises, or gives whether to try again past Redis' memory limit.
     """
     options = {n: Asked(job.explain, job.recipient) for n, job in enumerate(jobs) if job.explain or job.recipient}
-    verdicts = engine.classify(model, [job.document for job in jobs], options)
+    verdicts, pieces, stamp = engine.classified(model, [job.document for job in jobs], options, traced=True)
+    traces = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     if isinstance(source, Partition):
-        entries, now = _publish(source, "", jobs, verdicts, recover)
+        entries, now = _publish(source, "", jobs, verdicts, stamp, traces, recover)
         counted = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry]
         added = Counter([entry.partition(b"-")[0] for entry in entries if entry])
         _count(engine, counted, "stream", {now - int(ms): number for ms, number in added.items()})
@@ -59,7 +63,8 @@ def classify_and_publish(
         groups = []
         recover(error)
     for partition, places in groups:
-        entries, _ = _publish(partition, source, [jobs[n] for n in places], [verdicts[n] for n in places], recover)
+        own = [jobs[n] for n in places], [verdicts[n] for n in places], stamp, traces[places]
+        entries, _ = _publish(partition, source, *own, recover)
         for place, entry in zip(places, entries, strict=False):
             verdicts[place].entry = entry.decode() if entry else None
     answered = time.monotonic()
@@ -80,23 +85,31 @@ def isolating(handle: Callable[[list[T]], object], items: list[T], refuse: Calla
 
 
 def _publish(
-    partition: Partition, via: str, jobs: Sequence[Job], verdicts: list[Verdict], recover: Callable[[Exception], bool]
-) -> tuple[list[bytes | None], int]:
-    """Gives each message's entry id, or None where another worker was first; and Redis' time in milliseconds."""
+    partition: Partition,
+    via: str,
+    jobs: Sequence[Job],
+    verdicts: list[Verdict],
+    stamp: str,
+    traces: Bytes,
+    recover: Callable[[Exception], bool],
+) -> tuple[list[bytes], int]:
+    """Gives each message's entry id, or nothing where another worker was first; and Redis' time in milliseconds."""
     columns: list[Sequence[bytes | str]] = [
         [job.entry for job in jobs],
-        [job.id for job in jobs],
+        ids := [job.id for job in jobs],
         [verdict.label for verdict in verdicts],
         _as_text([verdict.score for verdict in verdicts]),
         _as_text([verdict.probability for verdict in verdicts]),
         [b"1" if verdict.unsure else b"0" for verdict in verdicts],
     ]
     extras = {
-        n: Extra(job.reply, job.recipient, _explanation(job, verdicts[n]))
+        n: Extra(job.reply, job.recipient, _more_fields(job, verdicts[n]))
         for n, job in enumerate(jobs)
-        if job.reply or job.explain or job.recipient
+        if job.reply or job.explain or job.recipient or verdicts[n].reason
     }
-    send = partial(answers.publish, partition, verdicts[0].model, via, columns, extras)
+    send = partial(
+        answers.publish, partition, verdicts[0].model, via, columns, extras, pack_traces(stamp, ids, traces.tobytes())
+    )
     try:
         return send()
     except Exception as error:
@@ -116,10 +129,11 @@ def _as_text(numbers: list[float]) -> list[bytes]:
     return msgspec.json.encode(numbers)[1:-1].split(b",")
 
 
-def _explanation(job: Job, verdict: Verdict) -> list[str]:
+def _more_fields(job: Job, verdict: Verdict) -> list[str]:
+    reason = ["reason", verdict.reason] if verdict.reason else []
     if verdict.evidence is None:
-        return []
+        return reason
     evidence, posteriors = (msgspec.json.encode(each).decode() for each in (verdict.evidence, verdict.posteriors))
     # Evidence has words of the message and may outlast it, so erasure must be able to tell whose they are.
     whose = ["recipient", quote(job.recipient, "@+")] if job.recipient else []
-    return ["evidence", evidence, "posteriors", posteriors, *whose]
+    return [*reason, "evidence", evidence, "posteriors", posteriors, *whose]

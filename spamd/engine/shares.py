@@ -7,7 +7,7 @@ import numpy as np
 from spamd.compiled import Indices, compiled
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts, Table
-from spamd.features.keys import BAND, BOTH, COPY, FAMILY, FIRST_BAND, SURPRISE_ONLY, Features
+from spamd.features.keys import ALWAYS, BAND, BOTH, COPY, FAMILY, FIRST_BAND, SURPRISE_ONLY, Features
 from spamd.store.model.counts import Delta, Logged
 from spamd.store.model.examples import Example
 from spamd.store.model.store import ModelStore
@@ -66,11 +66,12 @@ def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequen
 
 @compiled
 def _add(counts: Counts, rows: Indices, offsets: Indices, spans: Indices, counting: Indices, shares: Indices) -> None:
-    labels, amounts = counts.shape[1] // 2, np.zeros((5, 2), np.int32)
+    labels, amounts = counts.shape[1] // 2, np.zeros((BAND + 1, 2), np.int32)
     for share in range(len(shares)):
         message, label, plain, surprise, first_band, bands, vote = shares[share]
         # Looked up, since no processor can foresee how the next feature is counted.
         amounts[BOTH, 0], amounts[BOTH, 1], amounts[SURPRISE_ONLY, 1] = plain, surprise, surprise
+        amounts[ALWAYS, 0] = first_band
         amounts[FIRST_BAND, 0], amounts[BAND, 0], amounts[COPY:, 1] = first_band, bands, vote
         for feature in range(offsets[message], offsets[message + 1]):
             counts[rows[feature], label] += amounts[counting[spans[feature, FAMILY]], 0]

@@ -5,13 +5,19 @@ from functools import cache
 import numpy as np
 
 from spamd import estimators
+from spamd.engine.classify import words_of
 from spamd.engine.shares import add_shares, deltas_of
-from spamd.estimators.base import Totals
-from spamd.estimators.table import Table
-from spamd.features.keys import keys_of
+from spamd.estimators.base import Estimator, Totals
+from spamd.estimators.table import Counts, Table
+from spamd.features.keys import Features, keys_of
 from spamd.limits import TEXT_CHARACTERS
 from spamd.message.document import read
+from spamd.moderation.floods import COPIES, Window
+from spamd.moderation.rules import Rules, checked
+from spamd.moderation.sketches import BINS, Index
+from spamd.moderation.traces import floods_of, traces_of
 from spamd.settings import ModelSettings
+from spamd.store.moderation.rules import Rule
 from spamd.text import alphabet
 
 # The alphabets of Europe and the Middle East, symbols, styled letters and emoji.
@@ -34,4 +40,16 @@ def warm_up() -> None:
     scores = estimator.score(features, counts, totals := Totals([1, 1], [1, 1, 1, 1], [1, 1], [0, 0], [0, 0], {}))
     scores.winners[:], scores.unsure[:] = 1, False
     estimator.look_closer(features, scores, lambda own: table.look_up(own.keys), totals)
+    _warm_up_moderation(estimator, features, counts)
     estimator.weigh(features, counts, scores, totals, np.zeros(1, np.int32), np.ones(1, np.bool_))
+
+
+def _warm_up_moderation(estimator: Estimator, features: Features, counts: Counts) -> None:
+    documents, every = [read("one two three four five six seven")] * COPIES, np.ones(COPIES, np.bool_)
+    Rules([checked(Rule("block", "phrase", "one"))]).deciding(documents, tokens := words_of(documents))
+    estimator.called_normal(features, counts)
+    traces, window, index = traces_of(documents, tokens, every, every, ~every), Window(), Index(1)
+    floods_of(traces, traces[:1, :BINS].copy())
+    for flood in window.floods(window.add(traces, np.ones(COPIES, np.int64))):
+        index.add(flood.sketch)
+        index.nearest(flood.sketch, 1.0)

@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.compiled import Indices, compiled
+from spamd.estimators.authors import add_records, doubt_by_records
 from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
 from spamd.estimators.base import Estimator, Flags, Floats, LookUp, Scores, Totals
-from spamd.estimators.corrections import apply_corrections, undisputed
+from spamd.estimators.corrections import apply_corrections, mostly_labelled, undisputed
 from spamd.estimators.table import Counts
 from spamd.estimators.weighing import weights_of
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, PLACE, Features
 from spamd.features.passages import passages_of, with_a_middle
-from spamd.features.tokenizer import FINGERPRINT, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, TOKENS, tokenize
+from spamd.features.tokenizer import AUTHOR, FIRST_DISGUISE, SUBJECT_PAIRS, SUBJECT_WORDS, TOKENS, tokenize
 from spamd.message.document import Document
 from spamd.text.words import Tokens
 from spamd.weight import UNIT, Weight
@@ -51,6 +52,8 @@ class Adaptive(Estimator):
         return evidence, prior
 
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:
+        if self.spam >= 0:
+            add_records(counts, features.offsets, features.spans, evidence, self.spam)
         standing = prior.copy()
         standing[self.spam] -= self.cut_off
         apply_corrections(counts, features.offsets, features.spans, evidence, standing)
@@ -58,7 +61,13 @@ class Adaptive(Estimator):
     def doubt(self, features: Features, counts: Counts, scores: Scores, totals: Totals) -> Flags:
         bars, scales = bars_of(totals, self.spam, self.cut_off), self._scales(totals)
         given = counts, features.offsets, features.spans, *scores[:3], np.array(totals.counted)
-        return _doubt(*given, self.spam, bars, scales, _maturity(totals))
+        unsure = _doubt(*given, self.spam, bars, scales, _maturity(totals))
+        if self.spam >= 0:
+            doubt_by_records(counts, features.offsets, features.spans, scores.winners, self.spam, unsure)
+        return unsure
+
+    def called_normal(self, features: Features, counts: Counts) -> Flags:
+        return mostly_labelled(counts, features.offsets, self.normal)
 
     def look_closer(self, features: Features, scores: Scores, look_up: LookUp, totals: Totals) -> None:
         tokens = cast("Tokens", features.tokens)
@@ -124,8 +133,8 @@ def _evidence(counts: Counts, offsets: Indices, spans: Indices, scales: Floats, 
     for message in range(len(offsets) - 1):
         start, end = offsets[message], offsets[message + 1]
         damping = maturity * _damping(spans, start, end)
-        if spans[end - 1, FAMILY] > FIRST_DISGUISE:  # a fingerprint is no evidence
-            end -= HASHES
+        while spans[end - 1, FAMILY] >= AUTHOR:  # neither an author nor a fingerprint is a word
+            end -= 1
         for label in range(1, labels):
             for feature in range(np.uint32(start), np.uint32(end)):
                 plain = looked_up(label, counts[feature, label]) - looked_up(0, counts[feature, 0])
@@ -142,7 +151,7 @@ def _suspect_disguises(evidence: Floats, counts: Counts, offsets: Indices, spans
     for message in range(len(offsets) - 1):
         at = offsets[message + 1] - 1
         while spans[at, FAMILY] >= FIRST_DISGUISE:
-            if spans[at, FAMILY] < FINGERPRINT:
+            if spans[at, FAMILY] < AUTHOR:
                 evidence[at, spam] += _DISGUISE / (1 + counts[at, : counts.shape[1] // 2].sum() - counts[at, spam])
             at -= 1
 
@@ -171,7 +180,7 @@ def _doubt(
             rival, plain = 1 if spam == 0 else 0, 0.0
             for label in range(labels):
                 rival = label if label != spam and posteriors[message, label] > posteriors[message, rival] else rival
-            for at in range(start, end):
+            for at in range(start, end - (spans[end - 1, FAMILY] >= AUTHOR)):
                 ratio = (1 + counts[at, spam] * scales[spam]) / (1 + counts[at, rival] * scales[rival])
                 plain += math.log(ratio) * _family_weight(spans[at, FAMILY])
             plain *= _PLAIN_WEIGHT * maturity * _damping(spans, start, end)

@@ -79,8 +79,12 @@ class Estimator(ABC):
     def look_closer(self, features: Features, scores: Scores, look_up: LookUp, totals: Totals) -> None:  # noqa: B027
         """Make unsure what the features passed for normal, if there is spam in the text that they leave out."""
 
+    def called_normal(self, features: Features, counts: Counts) -> Flags:
+        """Which messages are like one that a person has labelled normal."""
+        return np.zeros(len(features.offsets) - 1, np.bool_)
+
     def correct(self, features: Features, counts: Counts, evidence: Floats, prior: Floats) -> None:  # noqa: B027
-        """Add the evidence by which a correction decides for its message."""
+        """Add the evidence that is not of words: an author's record, and a correction of this message."""
 
     def score(
         self,
@@ -91,7 +95,7 @@ class Estimator(ABC):
         *,
         by_words: bool = False,
     ) -> Scores:
-        """``personal`` is more evidence, from recipients' own labels. ``by_words`` leaves corrections out."""
+        """``personal`` is more evidence, from recipients' own labels. ``by_words`` leaves out ``correct``."""
         ready = all(totals.examples)
         if ready:
             evidence, prior = self.likelihood(features, counts, totals)
@@ -103,10 +107,10 @@ class Estimator(ABC):
             evidence, prior = np.zeros((len(counts), len(self.labels))), np.zeros(len(self.labels))
         decision = _decide(evidence, features.offsets, prior, self.spam, self.normal, self.cut_off if ready else 0.0)
         scores = Scores(evidence, *decision)
-        if ready:
-            scores.unsure[:] = self.doubt(features, counts, scores, totals)
-        else:
+        if not ready:
             scores.scores[:], scores.probabilities[:] = 0, 0.5
+        elif not by_words:
+            scores.unsure[:] = self.doubt(features, counts, scores, totals)
         return scores
 
     def weigh(

@@ -80,6 +80,19 @@ def undisputed(counts: Counts, first: int, label: int) -> int:
 
 
 @compiled
+def mostly_labelled(counts: Counts, offsets: Indices, label: int) -> Flags:
+    """For each message: whether it has near-duplicates among the examples, and most of them have a label."""
+    found = np.empty(len(offsets) - 1, np.bool_)
+    for message in range(len(found)):
+        lead = 0
+        for row in range(offsets[message + 1] - HASHES, offsets[message + 1]):
+            for each in range(counts.shape[1] // 2):
+                lead += counts[row, each] if each == label else -counts[row, each]
+        found[message] = lead > 0
+    return found
+
+
+@compiled
 def _corrected_to(counts: Counts, first: int, spans: Indices, start: int, end: int) -> int:
     """The label that corrections give to the fingerprint that starts at a row, or -1."""
     half, label, ahead = counts.shape[1] // 2, -1, 0

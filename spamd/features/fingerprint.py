@@ -33,7 +33,7 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
                 word, is_word = np.uint64(section), section < 2 and words < _MOST_WORDS
                 for at in range(np.uint32(starts[token]), np.uint32(starts[token + 1] - 1)):
                     word = (word + np.uint64(tokens[at])) * _MIX
-                    is_word &= _is_letter(tokens[at])
+                    is_word &= is_letter(tokens[at])
                 word ^= word >> np.uint64(32)
                 whole = (whole + word) * _MIX
                 if is_word:
@@ -50,7 +50,7 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
 
 
 @compiled
-def _is_letter(code: int) -> bool:
+def is_letter(code: int) -> bool:
     """Of a folded code point. The gaps hold punctuation, symbols and emoji."""
     if code < 0xC0:
         return (code >= 97) & (code <= 122)

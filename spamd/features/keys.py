@@ -26,8 +26,9 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
 
-BOTH, SURPRISE_ONLY, COPY, FIRST_BAND, BAND = range(5)
-"""How a family is counted: plainly and by surprise, by surprise alone, or as one of a fingerprint's hashes."""
+BOTH, SURPRISE_ONLY, ALWAYS, COPY, FIRST_BAND, BAND = range(6)
+"""How a family is counted: plainly and by surprise; by surprise alone; plainly, even for a repeat; or as one of a
+fingerprint's hashes."""
 
 
 class Families:

@@ -5,10 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamd.compiled import Codes, Indices, compiled
-from spamd.features.columns import column_values
+from spamd.compiled import Codes, Indices, code_points, compiled
+from spamd.features.columns import bounded, column_values
 from spamd.features.fingerprint import HASHES, fingerprints
-from spamd.features.keys import BAND, BOTH, COPY, FAMILY, FIRST_BAND, SURPRISE_ONLY, Families, Features, distinct
+from spamd.features.keys import (
+    ALWAYS,
+    BAND,
+    BOTH,
+    COPY,
+    FAMILY,
+    FIRST_BAND,
+    SURPRISE_ONLY,
+    Families,
+    Features,
+    distinct,
+)
 from spamd.features.magnitudes import magnitudes
 from spamd.message import phishing
 from spamd.message.document import Document
@@ -25,6 +36,8 @@ FAMILIES = Families(
         *[(prefix, BOTH) for prefix in ("", "prefix:", "shape:", "first:", "last:")],
         *[(f"{measure}:", BOTH) for measure in ("length", "tokens", "capitals", "digits", "longest")],
         *[(f"disguise:{kind}", BOTH) for kind in _KINDS],
+        ("author:", ALWAYS),
+        ("author:", ALWAYS),
         ("corrected:", COPY),
         ("near:", FIRST_BAND),
         ("near:", BAND),
@@ -36,23 +49,23 @@ _MEASURES, _DISGUISES, _OF_TEXT = 5, len(_KINDS), 2 ** len(disguise.KINDS) - 1
 BODY_PAIRS, SUBJECT_WORDS, SUBJECT_PAIRS, MAIL_WORDS = range(1, 5)
 TOKENS = _MEASURE + 1
 FIRST_DISGUISE = _MEASURE + _MEASURES
-FINGERPRINT = FIRST_DISGUISE + _DISGUISES
-"""Each message's features end with its fingerprint."""
+AUTHOR, FORGEABLE_AUTHOR, FINGERPRINT = range(FIRST_DISGUISE + _DISGUISES, FIRST_DISGUISE + _DISGUISES + 3)
+"""Each message's features end with its disguises, its author and its fingerprint."""
 _WORDS_IN_PARTS, _MOST_PARTS = 60, 8
 _HASH_LENGTH = 11
 HEAD, TAIL = 300, 200
 """How many tokens at the ends of a long text are features. ``passages.py`` has those between."""
 _MOST_DOMAINS, _LINKED_CHARACTERS = 20, 3000
 _PREFIX_LENGTH = 4
-_ZERO, _LETTER = ord("0"), ord("a")
+_LONGEST_AUTHOR = 100
+_ZERO, _LETTER, _NEWLINE = map(ord, "0a\n")
 
 
 def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
-    texts, count, of_mail = (
-        [document.text for document in documents],
-        len(documents),
-        np.zeros(len(documents), np.int32),
-    )
+    texts, count = [document.text for document in documents], len(documents)
+    of_mail, names = np.zeros((count, 2), np.int32), [each.author for each in documents]
+    if not (joined := "".join(names)).isprintable() or (joined and max(map(len, names)) > _LONGEST_AUTHOR):
+        names = [author_name(name) for name in names]
     if more := [
         n for n, each in enumerate(documents) if each.envelope or each.subject or each.features or may_link(each.text)
     ]:
@@ -60,10 +73,17 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
         for n in more:
             own = documents[n]
             texts[n + count :: count] = own.subject, own.envelope, _values(own)
+            of_mail[n, 1] = own.is_forgeable
             if own.disguises:
-                of_mail[n] = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in own.disguises)
+                of_mail[n, 0] = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in own.disguises)
     tokens = cut(texts, _ENVELOPE * count, _VALUES * count)
-    return distinct(*_spans(*tokens, of_mail), FAMILIES, salt)._replace(tokens=tokens)
+    authors = code_points("\n".join([*names, ""]) if joined else "")
+    return distinct(*_spans(*tokens, of_mail, authors), FAMILIES, salt)._replace(tokens=tokens)
+
+
+def author_name(author: str) -> str:
+    """As it stands in a feature."""
+    return bounded(author if author.isprintable() else ascii(author))
 
 
 def _values(document: Document) -> str:
@@ -83,17 +103,22 @@ def is_mail(spans: Indices, start: int, end: int) -> bool:
 
 
 @compiled
-def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -> tuple[Codes, Indices, Indices]:
-    """Every feature of every message, repeats included. Shapes, measures and hashes are spelled after the tokens."""
+def _spans(
+    tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices, authors: Codes
+) -> tuple[Codes, Indices, Indices]:
+    """Every feature of every message, repeats included. Shapes, measures and hashes are spelled after the tokens.
+
+    ``of_mail`` has each message's disguises, and whether it is forgeable. ``authors`` has a line for each, or none.
+    """
     messages = len(of_mail)
-    codes = np.empty(2 * len(tokens) + (2 * _MEASURES + HASHES * _HASH_LENGTH) * messages + 1, np.uint32)
+    codes = np.empty(2 * len(tokens) + len(authors) + (2 * _MEASURES + HASHES * _HASH_LENGTH) * messages + 1, np.uint32)
     for at in range(len(tokens)):
         codes[at] = tokens[at]
     parts = min(len(tokens), _WORDS_IN_PARTS * _MOST_PARTS * messages)
-    spans = np.empty((4 * len(starts) + parts + (2 + _MEASURES + _DISGUISES + HASHES) * messages, 4), np.int32)
+    spans = np.empty((4 * len(starts) + parts + (3 + _MEASURES + _DISGUISES + HASHES) * messages, 4), np.int32)
     hashes = fingerprints(tokens, starts, tallies, messages)
     offsets = np.zeros(messages + 1, np.int32)
-    size, count = len(tokens), 0
+    size, count, line = len(tokens), 0, 0
 
     def add(count: int, start: int, end: int, family: int, place: int) -> int:
         row = np.uint32(count)  # unsigned: Numba then skips its test for a negative index
@@ -101,7 +126,7 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -
         return count + 1
 
     for message in range(messages):
-        disguises, longest = of_mail[message], 0
+        disguises, longest = of_mail[message, 0], 0
         for section in range((len(tallies) - 1) // messages):
             text = section * messages + message
             first, stop = tallies[text, FIRST_TOKEN], tallies[text + 1, FIRST_TOKEN]
@@ -151,6 +176,12 @@ def _spans(tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices) -
         for kind in range(_DISGUISES):
             if disguises >> kind & 1:
                 count = add(count, 0, 0, FIRST_DISGUISE + kind, -1)
+        start = size
+        while line < len(authors) and authors[line] != _NEWLINE:
+            codes[size], size, line = authors[line], size + 1, line + 1
+        line += 1
+        if size > start:
+            count = add(count, start, size, AUTHOR + of_mail[message, 1], -1)
         for n in range(HASHES):
             codes[size] = _ZERO + n  # so that no two of them have one name
             for at in range(1, _HASH_LENGTH):

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from spamd import logs
-from spamd.engine.body import for_retention, storable
 from spamd.engine.engine import FOLLOW_SECONDS, Engine
 from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.publish import Job, classify_and_publish, isolating
@@ -21,7 +20,9 @@ from spamd.message.document import Message
 from spamd.message.identity import content_id, id_bytes
 from spamd.results import Verdict
 from spamd.store import stats
+from spamd.store.body import for_retention, storable
 from spamd.store.database import Database
+from spamd.store.moderation import tokens
 from spamd.store.redis.connection import BrokenError
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class _EngineThread:
 
 
 class Batcher:
-    """Only scoring runs on the event loop."""
+    """Only scoring and the check of a token run on the event loop."""
 
     def __init__(self, database: Database) -> None:
         self.database, self._copies = database, Copies(database, self._notice)
@@ -105,6 +106,16 @@ class Batcher:
         """Raise unless a model can give verdicts now. Its copy starts to load if there is none."""
         self._check_outage()
         self._copies.run(name, lambda engine: engine.model(name))
+
+    def holder_of(self, token: bytes) -> tokens.Holder | None:
+        """Looked up each time, so that a token is revoked at once."""
+        if not token.startswith(tokens.PREFIX.encode()):
+            return None
+        self._check_outage()
+        try:
+            return tokens.holder_of(self.database, token)
+        except UnavailableError as error:
+            raise self._notice(error) from None
 
     async def catch_up(self) -> float:
         """Between requests. Gives the seconds until that is due again."""

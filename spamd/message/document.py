@@ -28,6 +28,8 @@ class Message(Struct, frozen=True, gc=False):
     id: str | None = None
     recipient: str | None = None
     """Whose personal labels apply, or are taught. Never the author."""
+    author: str | None = None
+    """Who wrote it. For mail, the sender's address unless given."""
 
     @property
     def has_body(self) -> bool:
@@ -53,14 +55,19 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     """Those of a mail that its text no longer shows."""
     is_cut: bool = False
     """Whether a part of it was past the limits, and not read."""
+    author: str = ""
+    is_forgeable: bool = False
+    """Whether it is a mail whose sender is not authenticated."""
 
     def contains(self, wanted: str) -> bool:
         """In any letter case."""
-        texts = self.text, self.subject, self.envelope, *(self.features or {}).values()
+        texts = self.text, self.subject, self.envelope, self.author, *(self.features or {}).values()
         return not wanted or any(wanted.casefold() in text.casefold() for text in texts)
 
 
-def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None) -> Document:
+def read(
+    text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None, author: str | None = None
+) -> Document:
     if mail is None:
         if text is None and features is None:
             raise InputError("There is nothing to read. Send text, mail or features.")
@@ -78,7 +85,17 @@ def read(text: str | None, mail: bytes | None = None, features: Mapping[str, Sca
         document.is_cut |= is_cut
     if features is not None:
         document.features = checked_values(features) or None
+    if author:
+        document.author = usual_author(author)
     return document
+
+
+def usual_author(name: str) -> str:
+    """An address is the same in any letter case."""
+    if not isinstance(name, str) or len(name) > limits.ID_BYTES:
+        raise InputError(f"The author must be a string of at most {limits.ID_BYTES:,} characters.")
+    name = name.strip() if name.isascii() else well_formed(name.strip())
+    return name.lower() if "@" in name else name
 
 
 @cache

@@ -6,17 +6,24 @@ from typing import Any
 
 from spamd import limits
 from spamd.errors import InputError
-from spamd.message.document import features_too_long
+from spamd.message.document import Message, features_too_long
 
 
-def body_of(fields: Mapping[bytes, bytes]) -> tuple[str | None, bytes | None, Any]:
-    """Text, mail and features."""
-    text, features = fields.get(b"text"), fields.get(b"features")
+def body_of(fields: Mapping[bytes, bytes]) -> tuple[str | None, bytes | None, Any, str | None]:
+    """Text, mail, features and author."""
+    text, features, author = fields.get(b"text"), fields.get(b"features"), fields.get(b"author")
     return (
         None if text is None else text.decode("utf-8", "replace"),
         fields.get(b"mail"),
         parse_features(features) if features else None,
+        author.decode("utf-8", "replace") if author else None,
     )
+
+
+def message_of(fields: Mapping[bytes, bytes]) -> Message:
+    """Without its id and recipient."""
+    text, mail, features, author = body_of(fields)
+    return Message(text, mail, features, author=author)
 
 
 def label_of(action: str, label: str) -> str | None:
@@ -32,7 +39,7 @@ def label_of(action: str, label: str) -> str | None:
 
 def switch(name: str, value: str) -> bool:
     if value.lower() not in ("", "0", "false", "1", "true"):
-        raise InputError(f"{name} is not valid. Send 1, or leave it out.")
+        raise InputError(f"{name} is not valid. Send 1 or 0, or leave it out.")
     return value.lower() in ("1", "true")
 
 

@@ -38,11 +38,14 @@ def hosts_in(text: str) -> list[str]:
 
 
 def domains_named_in(text: str) -> list[str]:
-    """What a reader takes for a domain, even without a scheme. So ``report.pdf`` is none."""
-    hosts = map(usual_host, _NAMED.findall(text))
+    return list(map(registered_domain, hosts_named_in(text)))
+
+
+def hosts_named_in(text: str) -> list[str]:
+    """What a reader takes for one, even without a scheme. So ``report.pdf`` is none."""
     return [
-        registered_domain(host)
-        for host in hosts
+        host
+        for host in map(usual_host, _NAMED.findall(text))
         if host.endswith(_RESERVED) or _suffixes().privatesuffix(host, accept_unknown=False)
     ]
 

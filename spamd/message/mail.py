@@ -64,7 +64,9 @@ def read_mail(raw: bytes) -> Document:
     envelope = "\n".join([envelope, *[" ".join(line.split()) for line in lines]])
     subject = " ".join(decode_header(headers.first(b"subject")[:_SUBJECT_BYTES], charset).split())
     own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS]
-    return Document("\n".join(texts), subject, envelope.strip(), None, own_hosts, tuple(sorted(disguises)), is_cut)
+    return Document(
+        "\n".join(texts), subject, envelope.strip(), None, own_hosts, tuple(sorted(disguises)), is_cut, address, True
+    )
 
 
 def sender_of(value: bytes) -> tuple[bytes, str]:

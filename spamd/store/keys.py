@@ -16,6 +16,8 @@ class Keys:
         self.layout = f"{prefix}:layout"
         self.erased = f"{prefix}:erased"
         self.workers = f"{prefix}:workers"
+        self.tokens = f"{prefix}:tokens"
+        self.queue_lease = f"{prefix}:queue:lease"
         self.stats = f"{prefix}:{{stats}}:totals"
         self.history = f"{prefix}:{{stats}}:history"
 
@@ -24,6 +26,9 @@ class StreamKeys:
     def __init__(self, prefix: str) -> None:
         self.messages = f"{prefix}:messages"
         self.verdicts = f"{prefix}:verdicts"
+        self.decisions = f"{prefix}:decisions"
+        self.relayed = f"{prefix}:decisions:relayed"
+        self.arrivals = f"{prefix}:arrivals"
         self.feedback = f"{prefix}:feedback"
         self.rejects = f"{prefix}:rejects"
         self.ids = f"{prefix}:ids"
@@ -44,6 +49,10 @@ class ModelKeys:
         self.log = f"{base}:log"
         self.examples = f"{base}:examples"
         self.applied = f"{base}:applied"
+        self.rules = f"{base}:rules"
+        self.floods = f"{base}:floods"
+        self.labels = f"{base}:labels"
+        self.outbox = f"{base}:outbox"
         self.recipients = f"{base}:recipients"
         self.reported = f"{base}:reported"
 
@@ -56,3 +65,14 @@ class ModelKeys:
 
     def order(self, label: str) -> str:
         return f"{self.base}:order:{label}"
+
+
+class QueueKeys:
+    def __init__(self, model: ModelKeys) -> None:
+        self.state = f"{model.base}:queue"
+        self.messages = f"{self.state}:messages"
+        self.waiting = f"{self.state}:waiting"
+        self.decided = f"{self.state}:decided"
+        self.groups = f"{self.state}:groups"
+        self.members = f"{self.state}:members"
+        self.order = f"{self.state}:order"

@@ -3,6 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import chain
+
+import msgspec
 
 from spamd.limits import ID_BYTES
 from spamd.settings import DEFAULT_MODEL
@@ -14,6 +17,7 @@ Command = tuple[Argument, ...]
 
 SOURCES: dict[Argument, str] = {}
 """By SHA-1, for when a server has lost a script."""
+_MOST_ARGUMENTS = 4000
 _CONSTANTS = (
     f"local GROUP, DEFAULT_MODEL, ID_BYTES, VERSION_BYTES = '{GROUP}', '{DEFAULT_MODEL}', {ID_BYTES}, {VERSION_BYTES}"
 )
@@ -60,3 +64,18 @@ COUNT = Script("count", "allow-oom")
 JUDGED = Script("judged", "no-writes")
 PAGE = Script("page", "no-writes")
 ERASE = Script("erase", "allow-oom")
+DECIDE = Script("decide", "allow-oom")
+LEASE = Script("lease", "allow-oom")
+_TOGETHER = Script("together", "allow-oom")
+
+
+def sliced(name: str, key: str, arguments: Sequence[Argument]) -> list[Command]:
+    """A variadic command, as several that Lua can take; or as none, without arguments."""
+    return [(name, key, *arguments[at : at + _MOST_ARGUMENTS]) for at in range(0, len(arguments), _MOST_ARGUMENTS)]
+
+
+def together(guard: str, version: Argument, commands: Sequence[Command]) -> Command:
+    """For hashes, sorted sets and streams of one slot."""
+    keys = list(dict.fromkeys([guard, *(str(each[1]) for each in commands)]))
+    steps = msgspec.json.encode([(each[0], keys.index(str(each[1])) + 1, len(each) - 2) for each in commands])
+    return _TOGETHER(keys, version, steps, *chain.from_iterable(each[2:] for each in commands))

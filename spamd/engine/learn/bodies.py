@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from spamd.engine.body import Body
 from spamd.engine.learn.feedback import Feedback
 from spamd.errors import InputError
+from spamd.store.body import Body
+from spamd.store.database import Database
 from spamd.store.model.examples import Example
+from spamd.store.moderation.queued import QueueView
 from spamd.store.streams.partition import Partition, entry_order
-from spamd.store.streams.partitions import Partitions
 from spamd.store.streams.retained import Retained, find
 
 _ENTRY_ID = re.compile(rb"\d+-\d+")
@@ -21,22 +22,20 @@ _ONE_MESSAGE = 2**52
 
 
 def with_bodies(
-    partitions: Partitions, model: str, feedback: Sequence[Feedback], came_by: Partition | None = None
+    database: Database, model: str, feedback: Sequence[Feedback], came_by: Partition | None = None
 ) -> list[Feedback]:
-    """The same feedback, with ``retained``. A message is in its id's partition, unless the partitions changed or
-    its producer chose another.
+    """The same feedback, with ``retained`` and ``is_scored``. A message is in its id's partition, unless the
+    partitions changed or its producer chose another. One that waits in the queue is found there too.
     """
-    # Where the content is the id, every message with that id has this body.
-    asked = [
-        n for n, each in enumerate(feedback) if each.label and not (each.body and each.id == each.body.content.encode())
-    ]
+    partitions, scored = database.partitions, set[int]()
+    asked = [n for n, each in enumerate(feedback) if not each.undoes]
     ids, matches, searched = [feedback[n].id for n in asked], Counter[int](), defaultdict[str, set[int]](set)
     found: dict[int, tuple[int, Body]] = {}
 
     def search(partition: Partition, indices: Iterable[int]) -> None:
         places = [asked[index] for index in indices if asked[index] not in searched[partition.keys.messages]]
         searched[partition.keys.messages].update(places)
-        wanted = [(feedback[n].id, feedback[n].sent, not feedback[n].body) for n in places]
+        wanted = [(feedback[n].id, feedback[n].sent, _needs_body(feedback[n])) for n in places]
         for index, message in find(partition, model, wanted) if places else ():
             place, (milliseconds, sequence) = places[index], entry_order(message.entry)
             position, body = 1000 * milliseconds + sequence, feedback[place].body
@@ -44,7 +43,9 @@ def with_bodies(
             if position >= found.get(place, (0,))[0] and not (body and message.is_later):
                 with contextlib.suppress(InputError):  # a rejected message has no body to learn
                     if _may_see(feedback[place], message):
-                        found[place] = position, body or Body.of_retained(message)
+                        scored.add(place)
+                        if feedback[place].label:
+                            found[place] = position, _with_author(body, message) if body else Body.of_retained(message)
 
     for partition, indices in [(came_by, range(len(ids)))] if came_by else partitions.by_partition(ids):
         search(partition, indices)
@@ -53,13 +54,38 @@ def with_bodies(
         nameless = [bool(_ENTRY_ID.fullmatch(each)) for each in ids]
         for partition, indices in partitions.by_earlier_partition(ids):
             search(partition, [index for index in indices if not nameless[index]])
-        missing = [not (n in found or feedback[n].body) for n in asked]
+        missing = [n not in found and _needs_body(feedback[n]) for n in asked]
         for partition in partitions.all:
             search(partition, [n for n in range(len(asked)) if missing[n] or (nameless[n] and not came_by)])
         found = {place: each for place, each in found.items() if matches[place] < 2}
-    else:  # any message with such an id is newer
-        found = {n: (0, own) for n in asked if (own := feedback[n].body)} | found
-    return [replace(each, retained=found[n]) if n in found else each for n, each in enumerate(feedback)]
+    queued = QueueView(database.model(model)).messages([feedback[n].id for n in asked if n not in scored])
+    for n in [n for n in asked if feedback[n].id in queued and n not in scored] if queued else ():
+        own, (milliseconds, sequence) = queued[feedback[n].id], entry_order(queued[feedback[n].id].entry)
+        if not own.recipient or feedback[n].recipient in (b"", own.recipient):
+            scored.add(n)
+            found[n] = (
+                1000 * milliseconds + sequence,
+                feedback[n].body or Body(own.content, own.packed, own.document, own.recipient),
+            )
+    if len(partitions.all) == 1:  # any message with such an id is newer, unless its content is its id
+        found = {
+            n: (0, body) for n in asked if (body := feedback[n].body) and feedback[n].id != body.content.encode()
+        } | found
+    return [
+        replace(each, retained=found.get(n), is_scored=n in scored) if n in found or n in scored else each
+        for n, each in enumerate(feedback)
+    ]
+
+
+def _needs_body(feedback: Feedback) -> bool:
+    return bool(feedback.label) and not feedback.body
+
+
+def _with_author(body: Body, message: Retained) -> Body:
+    """A label that repeats the text need not repeat who wrote it."""
+    if body.document.author or not (message.by_listener or b"author" in message.fields):
+        return body
+    return body.by_author(Body.of_retained(message).document.author)
 
 
 def newer_body(feedback: Feedback, old: Example | None, now: int) -> tuple[Body | None, int]:

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from spamd.engine.body import Body
 from spamd.errors import InputError
 from spamd.message.document import Message
 from spamd.message.identity import checked_id, id_bytes
 from spamd.results import Outcome
+from spamd.store.body import Body
 from spamd.store.model.examples import Example
 from spamd.store.streams.retained import LATEST
 
@@ -42,6 +42,11 @@ class Feedback(Struct, gc=False, frozen=True):
     """In place of a label."""
     retained: tuple[int, Body] | None = None
     """The position of the retained message with its id, and the body to learn."""
+    is_scored: bool = False
+    """Whether a message with its id has had a verdict, or is about to."""
+    by: str = ""
+    group: bool | None = None
+    """Whether it is for the message's whole group. By default it is if the group goes by this id."""
 
     @property
     def sent(self) -> int:
@@ -49,17 +54,29 @@ class Feedback(Struct, gc=False, frozen=True):
         return int(self.entry.partition("-")[0]) if self.entry else LATEST
 
     @classmethod
-    def of(cls, message: Message, label: str | None) -> "Feedback":
-        return cls.named(id_bytes(message.id or ""), id_bytes(message.recipient or "", "recipient"), message, label)
+    def of(cls, message: Message, label: str | None, by: str = "", group: bool | None = None) -> "Feedback":
+        identity, recipient = id_bytes(message.id or ""), id_bytes(message.recipient or "", "recipient")
+        return cls.named(identity, recipient, message, label, "", by, group)
 
     @classmethod
     def named(
-        cls, identity: bytes, recipient: bytes, message: Message, label: str | None, entry: str = ""
+        cls,
+        identity: bytes,
+        recipient: bytes,
+        message: Message,
+        label: str | None,
+        entry: str,
+        by: str,
+        group: bool | None,
     ) -> "Feedback":
-        """Only the message's body is used."""
+        """Only the message's body and author are used."""
         body = Body.of(message) if message.has_body else None
         if not identity:
             if body is None:
                 raise InputError("The feedback names no message. Send an id, or text, mail or features.")
             identity = body.content.encode()
-        return cls(checked_id(identity), label, body, recipient and checked_id(recipient, "recipient"), entry)
+        recipient, by = (
+            recipient and checked_id(recipient, "recipient"),
+            by and id_bytes(by, "by").decode(errors="replace"),
+        )
+        return cls(checked_id(identity), label, body, recipient, entry, by=by, group=group)

@@ -15,8 +15,10 @@ from spamd.engine.learn.weigh import Weighed, weigh
 from spamd.engine.model import Model
 from spamd.engine.shares import Steps
 from spamd.errors import InputError
+from spamd.moderation.labels import apply_labels
+from spamd.results import UNSURE
 from spamd.store.database import Database
-from spamd.store.model.store import Change, LockedError, Receipt
+from spamd.store.model.store import Change, Decided, LockedError, Receipt
 from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
@@ -38,10 +40,12 @@ class Learner(NamedTuple):
         """Apply the feedback in order. That of a stream which was applied before is not applied again."""
         model, results, receipts = self.model, list[Effect | InputError](), None
         erased_at = self.database.erased_at() if any(each.undoes for each in feedback) else 0
+        has_decided = False
         while len(results) < len(feedback):
             if origin and not receipts:
                 receipts = Receipts(model.store, origin)
-                results += receipts.already_applied(feedback[len(results) :])
+                results += (applied := receipts.already_applied(feedback[len(results) :]))
+                has_decided |= bool(applied)
                 continue
             model.refresh()
             step, had = self._next_step(feedback, len(results)), model.totals.counted
@@ -57,30 +61,39 @@ class Learner(NamedTuple):
                 receipts = None
                 continue
             results += learnt
+            has_decided |= any(each.decision for each in planned)
             self.events.update([("labels", model.store.name, each.new.label) for each in planned if each.new])
             if self.shared:
                 self.events.update([("disagreements", model.store.name, label) for label in weighed.disagreements])
                 if ids := rehearsal.due(self.shared, had, weighed.changes):
                     with contextlib.suppress(FullError, LockedError):  # the labels are learnt, and can do without
                         self.revise(ids, rehearsal.rehearsing(ids, weighed.changes))
+        # Also for a repeat, whose first try may have ended before its decision was published.
+        if has_decided or any(each.is_scored or not each.label for each in feedback):
+            apply_labels(model.store, self.database.partitions, self.events)
         if model.estimator.settings.max_examples:
             self.expire()
         return results
 
-    def revise(self, ids: Sequence[bytes], revision: Revision) -> list[Change]:
-        """Replace or forget stored examples."""
+    def revise(self, ids: Sequence[bytes], revision: Revision, *, is_undo: bool = False) -> list[Change]:
+        """Replace or forget stored examples. Only an undo is a decision."""
         done, position, ids = list[Change](), 0, list(dict.fromkeys(ids))
         while step := ids[position : position + self.steps.size]:
             self.model.refresh()
             pairs = zip(step, self.model.store.examples(step)[0], strict=True)
             found = [(each, old, *revision(each, old.example)) for each, old in pairs if old]
             planned = [Change(each, old, new, None, flag) for each, old, new, flag in found if new is not old.example]
+            for change in planned if is_undo else ():
+                if change.old and change.old.example.is_scored:
+                    change.decision = Decided(change.id, change.new.label if change.new else UNSURE, "undo")
             if self._undo_rehearsals(planned):
                 continue
             weighed = weigh(self.model, planned)
             if self.steps.fits(len(planned), weighed.deltas) and self._commit(weighed):
                 done += planned
                 position += len(step)
+        if is_undo:
+            apply_labels(self.model.store, self.database.partitions, self.events)
         return done
 
     def expire(self) -> None:

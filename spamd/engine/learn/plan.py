@@ -9,9 +9,9 @@ from spamd.engine.learn.feedback import OTHER_MESSAGE, UNKNOWN_ID, Effect, Feedb
 from spamd.errors import InputError
 from spamd.estimators.base import Estimator
 from spamd.message.document import Document
-from spamd.results import Outcome
+from spamd.results import UNSURE, Cause, Outcome
 from spamd.store.model.examples import Example
-from spamd.store.model.store import Change, Stored
+from spamd.store.model.store import Change, Decided, Stored
 from spamd.weight import Weight
 
 Revision = Callable[[bytes, Example], tuple[Example | None, bool]]
@@ -33,7 +33,11 @@ def plan(
     if new is old:
         return Effect("unchanged", undo), None
     outcome: Outcome = "forgotten" if new is None else "relabelled" if old else "learned"
-    return Effect(outcome, undo), Change(feedback.id, stored, new, document, is_weighed=bool(feedback.undoes))
+    change = Change(feedback.id, stored, new, document, is_weighed=bool(feedback.undoes))
+    if feedback.is_scored or (old and old.is_scored) or (new and new.is_scored):
+        cause: Cause = "label" if feedback.label else "undo"
+        change.decision = Decided(feedback.id, new.label if new else UNSURE, cause, feedback.by, feedback.group)
+    return Effect(outcome, undo), change
 
 
 def _undone(undo: Undo, old: Example | None, estimator: Estimator, erased_at: int) -> Example | None:
@@ -61,9 +65,12 @@ def _labelled(
     if feedback.expected and (found := body or old) and found.content != feedback.expected:
         raise InputError(OTHER_MESSAGE)
     if old and (body is None or body.content == old.content):
-        return old if label == old.label else replace(old, label=label, time=now).after(old), None
+        new = replace(old, label=label, time=now, by=feedback.by, is_scored=feedback.is_scored)
+        return new.after(old) if label != old.label else old, None
     if body is None:
         raise InputError(UNKNOWN_ID)
     estimator.check([body.document])
-    new = Example(label, Weight(), now, body.content, body.packed, current_at, (), body.owner)
+    new = Example(
+        label, Weight(), now, body.content, body.packed, current_at, (), body.owner, (), feedback.by, feedback.is_scored
+    )
     return new.after(old) if old else new, body.document

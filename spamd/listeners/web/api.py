@@ -35,12 +35,14 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
 
     async def feedback(request: Request) -> object:
         """Learn, relabel or forget one message or a list, in order."""
-        return await _answer(request, requests.Feedback, read_feedback, learn)
+        return await _answer(request, requests.Feedback, partial(read_feedback, request.user.name), learn)
 
-    def read_feedback(each: requests.Feedback, message: Message) -> tuple[str, Feedback, bool]:
+    def read_feedback(by: str, each: requests.Feedback, message: Message) -> tuple[str, Feedback, bool]:
         if each.undo:
-            return *undo.redeem(token, each.undo), each.undoable
-        read = Feedback.of(message, label_of(each.action or "", "" if each.label is None else str(each.label)))
+            model, undoing = undo.redeem(token, each.undo)
+            return model, replace(undoing, by=by), each.undoable
+        label = label_of(each.action or "", "" if each.label is None else str(each.label))
+        read = Feedback.of(message, label, by, None if each.group is None else switch("group", str(each.group)))
         return each.model or DEFAULT_MODEL, replace(read, expected=each.content), each.undoable
 
     async def learn(rows: list[tuple[str, Feedback, bool]]) -> list[requests.Learnt | InputError]:
@@ -60,7 +62,7 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
         return await batcher.in_thread(lambda engine: gather(engine.database, settings.retention))
 
     return [
-        Endpoint("POST", "/v1/classify", classify, Verdict, Question),
+        Endpoint("POST", "/v1/classify", classify, Verdict, Question, role="producer"),
         Endpoint("POST", "/v1/feedback", feedback, requests.Learnt, requests.Feedback),
         Endpoint("GET", "/v1/status", status, Status),
     ]

@@ -14,14 +14,16 @@ from starlette.routing import Route
 from spamd.errors import InputError, SpamdError
 from spamd.listeners.batcher import Batcher, BugError, failure
 from spamd.listeners.guard import TooLargeError
-from spamd.listeners.web import api, openapi, page, review
+from spamd.listeners.web import api, moderation, openapi, page, review
 from spamd.listeners.web.metrics import Metrics
 from spamd.listeners.web.requests import Problem
 from spamd.message.document import well_formed
 from spamd.settings import DEFAULT_MODEL, Settings
+from spamd.store.moderation.tokens import ADMIN, Holder, Role
 
 Handler = Callable[[Request], Awaitable[object]]
 
+_ADMIN = Holder(ADMIN, "admin")
 _NO_TOKEN = "Send the token as `Authorization: Bearer TOKEN`."
 _NOT_READY = "spamd cannot work now. /v1/status and the log say why."
 _RETRY = {"retry-after": "1"}
@@ -29,11 +31,15 @@ _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
 def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
-    def with_token(handle: Handler) -> Handler:
+    def with_token(handle: Handler, role: Role) -> Handler:
         async def respond(request: Request) -> Response:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
+            sent = given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+            if not (holder := _ADMIN if hmac.compare_digest(sent, token.encode()) else batcher.holder_of(sent)):
                 raise HTTPException(401, _NO_TOKEN, {"www-authenticate": "Bearer"})
+            if not holder.may(role):
+                raise HTTPException(403, f"This needs the role {role}, and the token has {holder.role}.")
+            request.scope["user"] = holder
             answer = await handle(request)
             return answer if isinstance(answer, Response) else _json(answer)
 
@@ -56,12 +62,12 @@ def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
     async def described(_: Request) -> Response:
         return _json(openapi.document(endpoints))
 
-    endpoints = [*api.endpoints(batcher, settings, token), *review.endpoints(batcher)]
-    routes = [Route(each.path, with_token(each.handle), methods=[each.method]) for each in endpoints]
+    endpoints = [*api.endpoints(batcher, settings, token), *moderation.endpoints(batcher), *review.endpoints(batcher)]
+    routes = [Route(each.path, with_token(each.handle, each.role), methods=[each.method]) for each in endpoints]
     routes += [
         Route("/healthz", _json({"ok": True}), methods=["GET"]),
         Route("/readyz", ready),
-        Route("/metrics", with_token(numbers)),
+        Route("/metrics", with_token(numbers, "producer")),
         Route("/openapi.json", described),
         *page.routes(),
     ]

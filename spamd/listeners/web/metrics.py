@@ -18,6 +18,8 @@ _COUNTERS = {
     "verdicts": ("Verdicts given.", ["model", "label", "sureness"]),
     "labels": ("Labels learnt, new or changed.", ["model", "label"]),
     "disagreements": ("Labels learnt that the model would not have given.", ["model", "label"]),
+    "dequeued": ("Messages that left the queue with a decision.", ["model", "how"]),
+    "dropped": ("Messages that retention dropped from the queue.", ["model"]),
     "rejects": ("Entries rejected.", ["stream"]),
     "lost": ("Pending entries that someone else deleted.", []),
 }
@@ -49,6 +51,12 @@ class Metrics(Collector):
         yield _gauge("model_examples", "Examples stored.", ["model", "label"], examples)
         counts = [(name, each.counts) for name, each in status.models.items()]
         yield _gauge("model_fields", "Counts stored.", ["model"], counts)
+        waiting = [(name, each.waiting) for name, each in status.models.items()]
+        yield _gauge("queue_messages", "Messages that wait for a person.", ["model"], waiting)
+        groups = [(name, each.groups) for name, each in status.models.items()]
+        yield _gauge("queue_groups", "The groups that they wait in.", ["model"], groups)
+        ages = [(name, each.waiting_seconds) for name, each in status.models.items()]
+        yield _gauge("queue_age_seconds", "Age of the oldest that waits.", ["model"], ages)
         used = {each.address: each.used_bytes for each in status.servers}
         yield _gauge("redis_used_bytes", "Memory that Redis uses.", ["server"], used.items())
         most = {each.address: each.limit_bytes for each in status.servers}
@@ -58,6 +66,7 @@ class Metrics(Collector):
         # A series that starts at zero lets rate() see its first event.
         expected: list[tuple[str, ...]] = [("rejects", "messages"), ("rejects", "feedback"), ("lost",)]
         for model, each in self._status.models.items():
+            expected.append(("dropped", model))
             expected += [(kind, model, label) for kind in ("labels", "disagreements") for label in each.examples]
             expected += [("verdicts", model, label, how) for label in each.examples for how in ("sure", "unsure")]
         totals = dict.fromkeys(expected, 0) | self._totals

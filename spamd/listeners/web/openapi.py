@@ -8,10 +8,12 @@ import msgspec
 from starlette.requests import Request
 
 from spamd.listeners.web.requests import MAIL_TYPE, MOST_ITEMS, Item, Problem
+from spamd.store.moderation.tokens import Role
 
 _ERRORS = {
     "400": "The request can never succeed as it is.",
     "401": "The bearer token is missing or wrong.",
+    "403": "The token's role may not do this.",
     "413": "The body is too large.",
     "500": "A bug in spamd, and no fault of the request.",
     "503": "Redis or the model is not available now. Try again.",
@@ -31,6 +33,10 @@ class Endpoint(NamedTuple):
     query: type[msgspec.Struct] | None = None
     lists: bool = True
     """Whether a list of what it takes is also taken."""
+    role: Role = "moderator"
+    """The least that may call it."""
+    body: type[msgspec.Struct] | None = None
+    """What it takes, if that is no message."""
 
 
 def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -46,10 +52,16 @@ def document(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         return found
 
     paths: dict[str, Any] = {}
-    for method, path, handle, gives, takes, query, lists in endpoints:
+    for method, path, handle, gives, takes, query, lists, role, other_body in endpoints:
         responses = {code: _response(text, schema(Problem)) for code, text in _ERRORS.items()}
         responses["200"] = _response("Done.", schema(gives))
         operation: dict[str, Any] = {"summary": handle.__doc__, "operationId": handle.__name__, "responses": responses}
+        operation["description"] = f"Needs the role {role}."
+        if other_body:
+            operation["requestBody"] = {
+                "required": True,
+                "content": {"application/json": {"schema": schema(other_body)}},
+            }
         paths.setdefault(path, {})[method.lower()] = operation
         if query:
             schema(query)

@@ -22,12 +22,14 @@ from spamd.results import Outcome, Verdict
 MAIL_TYPE = "message/rfc822"
 MOST_ITEMS = 10_000
 _JSON_BYTES = 16 * 2**20
+_SMALL_JSON_BYTES = 2**16
 _MOST_CONTAINERS = 20 * MOST_ITEMS  # parsed, each takes 25 times its size
 _STRING_OR_CONTAINER = re.compile(rb'"[^"]*"?|([\[{])')
 _ITEM_WEIGHT = 200  # an item is as much work as this many bytes of text
 _PART_WEIGHT = 2**16
-_STREAM_FIELDS = frozenset(("reply", "explain", *Verdict.__struct_fields__))
+_STREAM_FIELDS = frozenset(("reply", "explain", "by", *Verdict.__struct_fields__))
 _MOST_OTHER_FIELDS = 100
+_GROUP = "Whether the label is for the message's whole group in the queue. By default, if that goes by this id."
 _CONTENT = "From /v1/messages: refuse if the id now means another body."
 
 
@@ -40,10 +42,12 @@ class Item(Struct):
     id: str | int | None = None
     model: str | None = None
     recipient: str | None = None
+    author: str | int | None = None
 
     def message(self, raw: bytes | None) -> Message:
         mail = raw if self.mail is None else self.mail.encode(errors="surrogatepass")
-        return Message(self.text, mail, self.features, None if self.id is None else str(self.id), self.recipient)
+        identity, author = (None if each is None else str(each) for each in (self.id, self.author))
+        return Message(self.text, mail, self.features, identity, self.recipient, author)
 
 
 class Question(Item):
@@ -57,6 +61,7 @@ class Feedback(Item):
 
     label: str | int | None = None
     action: Annotated[str, Meta(description="learn, the default, or forget.")] | None = None
+    group: Annotated[bool | Literal[0, 1, "0", "1", "true", "false"], Meta(description=_GROUP)] | None = None
     content: Annotated[str, Meta(description=_CONTENT)] | None = None
     undoable: Annotated[bool, Meta(description="Answer with a ticket for undo.")] = False
     undo: Annotated[str, Meta(description="Such a ticket, in place of all other fields.")] | None = None
@@ -124,6 +129,13 @@ async def receive(request: Request, kind: type[Item]) -> AsyncIterator[Received]
 
     async with request.scope["guard"].unpacked(data, encoding != "identity", limit, weigh) as payload:
         yield await payload.run(partial(_parse, payload, is_mail, query))
+
+
+async def json_body(request: Request, kind: type[Q]) -> Q:
+    try:
+        return msgspec.json.decode(await _body(request, _SMALL_JSON_BYTES), type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(well_formed(f"The body is not valid: {error}.")) from None
 
 
 def query(request: Request, kind: type[Q]) -> Q:

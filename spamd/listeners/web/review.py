@@ -10,7 +10,6 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 
 from spamd.admin.recent import recent
-from spamd.engine.body import Body
 from spamd.engine.classify import Asked
 from spamd.engine.engine import Engine
 from spamd.engine.explain import Pieces, weighed_pieces
@@ -21,6 +20,7 @@ from spamd.engine.top import Top, strongest
 from spamd.errors import InputError
 from spamd.limits import TEXT_CHARACTERS
 from spamd.listeners.batcher import Batcher
+from spamd.listeners.web.moderation import ModelQuery
 from spamd.listeners.web.openapi import Endpoint
 from spamd.listeners.web.requests import Item, query, receive
 from spamd.message.document import Document, Message
@@ -28,6 +28,7 @@ from spamd.message.identity import id_bytes
 from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, SPAM
 from spamd.store import stats
+from spamd.store.body import Body
 from spamd.store.streams import rejects
 from spamd.store.streams.rejects import Reject
 
@@ -68,10 +69,6 @@ class MessagesQuery(Struct):
     search: str = ""
     limit: Annotated[int, Meta(ge=1, le=200)] = 25
     cursor: str | None = None
-
-
-class ModelQuery(Struct):
-    model: str = DEFAULT_MODEL
 
 
 class HistoryQuery(ModelQuery):
@@ -124,7 +121,7 @@ def endpoints(batcher: Batcher) -> list[Endpoint]:
         Endpoint("POST", "/v1/explain", explain, Explained, Item, lists=False),
         Endpoint("GET", "/v1/history", history, list[Period], query=HistoryQuery),
         Endpoint("GET", "/v1/top", top, Top, query=ModelQuery),
-        Endpoint("GET", "/v1/rejects", rejected, list[Reject]),
+        Endpoint("GET", "/v1/rejects", rejected, list[Reject], role="admin"),
     ]
 
 
@@ -146,7 +143,7 @@ def _messages(asked: MessagesQuery, engine: Engine) -> Messages:
 
 def _explained(model: str, message: Message, body: Body | None, engine: Engine) -> Explained:
     if body is None:
-        (named,) = with_bodies(engine.database.partitions, engine.model(model).store.name, [Feedback.of(message, SPAM)])
+        (named,) = with_bodies(engine.database, engine.model(model).store.name, [Feedback.of(message, SPAM)])
         if not named.retained:
             raise InputError("No retained message has this id. Send the text, mail or features.")
         body = named.retained[1]

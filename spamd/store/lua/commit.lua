@@ -1,14 +1,14 @@
 -- Replace examples and change the counts by the difference, all or nothing.
--- KEYS  meta, log, examples, applied, then for K labels: K orders, K plain counts, K surprises
+-- KEYS  meta, log, examples, applied, the stream for decisions, then for K labels: K orders, K plain counts, K surprises
 -- ARGV  JSON {format, tokenizer, salt, settings, stamp, totals: {field: change},
 --             receipt: {stream, previous, entry, outcomes} or absent},
---       msgpack [[column number, names, changes]...], the log's entry or '',
+--       msgpack [[column number, names, changes]...], the log's entry or '', the decisions or '',
 --       then for each example: id, old version, old label number, record, label number, time
 -- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
 -- read has changed since.
 
 local meta_key, log, examples, applied = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local labels = (#KEYS - 4) / 3
+local labels = (#KEYS - 5) / 3
 local given, meta = cjson.decode(ARGV[1]), as_table(redis.call('HGETALL', meta_key))
 local receipt = given.receipt
 local LOG_BYTES, LOG_BYTES_PER_FIELD = 2 ^ 21, 4
@@ -20,14 +20,15 @@ if (meta.settings or '') ~= given.settings or tonumber(meta.format or 0) > tonum
 end
 if receipt and (redis.call('HGET', applied, receipt.stream) or '') ~= receipt.previous then return 'stale' end
 expect_type(log, 'stream')
-for i = 5, #KEYS do expect_type(KEYS[i], i <= 4 + labels and 'zset' or 'hash') end
+expect_type(KEYS[5], 'stream')
+for i = 6, #KEYS do expect_type(KEYS[i], i <= 5 + labels and 'zset' or 'hash') end
 
 local ids = {}
-for i = 4, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
+for i = 5, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
 local dropped, stored, unlisted, listed = {}, {}, {}, {}
 for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
 for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
-  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 2, 6 * n + 3)
+  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 1, 6 * n + 4)
   if (old and string.sub(old, 1, VERSION_BYTES) or '') ~= version then return 'stale' end
   if old and old_label ~= label then table.insert(unlisted[old_label], id) end
   if record == '' then
@@ -44,8 +45,8 @@ local columns = cmsgpack.unpack(ARGV[2])
 call_sliced('HDEL', examples, dropped)
 call_sliced('HSET', examples, stored)
 for label = 1, labels do
-  call_sliced('ZREM', KEYS[4 + label], unlisted[tostring(label)])
-  call_sliced('ZADD', KEYS[4 + label], listed[tostring(label)])
+  call_sliced('ZREM', KEYS[5 + label], unlisted[tostring(label)])
+  call_sliced('ZADD', KEYS[5 + label], listed[tostring(label)])
 end
 
 -- Redis is slow to write a number as text, and most changes are small.
@@ -63,8 +64,9 @@ local function add(key, names, changes)
   end
 end
 
-for _, column in ipairs(columns) do add(KEYS[5 + labels + column[1]], column[2], column[3]) end
+for _, column in ipairs(columns) do add(KEYS[6 + labels + column[1]], column[2], column[3]) end
 for name, change in pairs(given.totals) do add(meta_key, {name}, {change}) end
+if ARGV[4] ~= '' then redis.call('XADD', KEYS[5], '*', 'decisions', ARGV[4]) end
 if receipt then
   redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', receipt.outcomes)
 end
@@ -76,7 +78,7 @@ if given.salt ~= '' and not meta.salt then redis.call('HSET', meta_key, 'salt', 
 if ARGV[3] ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
   local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES
-  for i = 5 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
+  for i = 6 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
   if not meta.salt then redis.call('UNLINK', log) end
   if redis.call('EXISTS', log) == 0 then bytes = 0 end
   while bytes > most do

@@ -1,7 +1,7 @@
--- A stream's next entries, up to a few megabytes.
+-- A stream's next entries, up to some size.
 -- KEYS  stream
--- ARGV  the entry to start after
+-- ARGV  the entry to start after, most bytes
 
 local found = {}
-walk(range_of(KEYS[1]), ARGV[1], {entries = 2000, bytes = 2 ^ 22}, function(entry) found[#found + 1] = entry end)
+walk(range_of(KEYS[1]), ARGV[1], {entries = 2000, bytes = tonumber(ARGV[2])}, function(entry) found[#found + 1] = entry end)
 return found

@@ -14,4 +14,7 @@ for i = 1, #KEYS, 2 do
   if redis.call('EXISTS', KEYS[i + 1]) == 1 then redis.call('RENAME', KEYS[i + 1], KEYS[i]) end
 end
 redis.call('HSET', KEYS[1], 'settings', ARGV[3], 'format', ARGV[4], 'head', next_head(live.head, ARGV[2]))
+for _, stamp in ipairs({'rules', 'floods'}) do
+  if live[stamp] then redis.call('HSET', KEYS[1], stamp, live[stamp]) end
+end
 return 1

@@ -27,6 +27,7 @@ class Earlier(Struct, gc=False, array_like=True):
     packed: bytes = b""
     current_at: int = 0
     owner: bytes = b""
+    by: str = ""
 
 
 class Example(Struct, gc=False, array_like=True):
@@ -45,6 +46,10 @@ class Example(Struct, gc=False, array_like=True):
     """The recipient of the retained message that gave the body."""
     rehearsed: Sequence[bytes] = ()
     """The examples that were weighed again because this one was learnt."""
+    by: str = ""
+    """Who gave this label."""
+    is_scored: bool = False
+    """Whether its message had a verdict, so that a change of its label is a decision."""
 
     @property
     def first_learnt(self) -> int:
@@ -60,21 +65,25 @@ class Example(Struct, gc=False, array_like=True):
 
     def after(self, old: "Example") -> "Example":
         """This example as the successor of another."""
-        earlier = [*old.earlier, Earlier(old.label, old.time, old.weight)]
+        earlier = [*old.earlier, Earlier(old.label, old.time, old.weight, by=old.by)]
         if old.content != self.content:
             body = old.content, old.packed, old.current_at, old.owner
-            earlier = [each if each.content else Earlier(each.label, each.time, each.weight, *body) for each in earlier]
+            earlier = [
+                each if each.content else Earlier(each.label, each.time, each.weight, *body, each.by)
+                for each in earlier
+            ]
         while len(earlier) > 2 and len(_encode(earlier)) > limits.EARLIER_BYTES:
             # An undo is least likely to ask for what stood the shortest time.
             del earlier[min(range(1, len(earlier) - 1), key=lambda n: earlier[n + 1].time - earlier[n].time)]
-        return replace(self, earlier=earlier, rehearsed=old.rehearsed)
+        return replace(self, earlier=earlier, rehearsed=old.rehearsed, is_scored=self.is_scored or old.is_scored)
 
     def as_it_was(self, place: int) -> "Example":
         """One of ``earlier``, whole."""
         then, older = self.earlier[place], self.earlier[:place]
         body = then if then.content else self
         head = then.label, then.weight or Weight(), then.time
-        return Example(*head, body.content, body.packed, body.current_at, older, body.owner, self.rehearsed)
+        own = body.content, body.packed, body.current_at
+        return Example(*head, *own, older, body.owner, self.rehearsed, then.by, self.is_scored)
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -9,6 +9,7 @@ import msgspec
 from spamd.errors import BusyError
 from spamd.features.version import VERSION
 from spamd.message.document import Document
+from spamd.results import Cause
 from spamd.settings import ModelSettings
 from spamd.store import scripts
 from spamd.store.keys import ModelKeys
@@ -29,6 +30,17 @@ class Stored(msgspec.Struct, gc=False):
     version: bytes
 
 
+class Decided(msgspec.Struct, gc=False, array_like=True):
+    """A decision on its way to its partition."""
+
+    id: bytes
+    label: str
+    cause: Cause
+    by: str = ""
+    group: bool | None = None
+    """Of a label: whether it is for the message's whole group. By default it is if the group goes by this id."""
+
+
 class Change(msgspec.Struct, gc=False):
     id: bytes
     old: Stored | None
@@ -37,6 +49,7 @@ class Change(msgspec.Struct, gc=False):
     """The new example's, if it is at hand."""
     is_weighed: bool = False
     """Whether the new example comes back with the weight that it once had."""
+    decision: Decided | None = None
 
 
 class Receipt(msgspec.Struct):
@@ -59,8 +72,12 @@ class ModelStore:
     def state(self) -> State:
         return State(self.name, self.redis.call("HGETALL", self.keys.meta))
 
-    def head(self) -> str:
-        return str((self.redis.call("HGET", self.keys.meta, "head") or b"").decode())
+    def stamps(self) -> list[str]:
+        """The head, and the stamps that change with the rules and with the floods."""
+        return [
+            each.decode() if each else ""
+            for each in self.redis.call("HMGET", self.keys.meta, "head", "rules", "floods")
+        ]
 
     def configure(self, settings: ModelSettings, seen: State) -> bool:
         keys, encoded = [self.keys.meta, self.keys.log], msgspec.json.encode(settings)
@@ -140,11 +157,15 @@ class ModelStore:
             "totals": totals,
         } | ({"receipt": receipt} if receipt else {})
         keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
+        keys.append(self.keys.outbox if self.recipient else self.keys.labels)  # a layer has no queue to pass
         keys += [*map(self.keys.order, labels), *counts.keys]
         # A backlog may be what filled Redis, and only learning it lets it be trimmed.
         may_overfill = receipt or all(each.is_weighed or not each.new for each in changes)
         script = scripts.COMMIT_FREEING if may_overfill else scripts.COMMIT
-        sent = self.redis.send([script(keys, msgspec.json.encode(given), amounts, logged, *rows)])
+        decided = (
+            msgspec.msgpack.encode(found) if (found := [each.decision for each in changes if each.decision]) else b""
+        )
+        sent = self.redis.send([script(keys, msgspec.json.encode(given), amounts, logged, decided, *rows)])
 
         def result() -> tuple[str, State] | None:
             if (answer := sent.result()[0]) == b"locked":

@@ -19,7 +19,7 @@ from spamd.store.redis.connection import BrokenError, Connection, Refusal, failu
 from spamd.store.redis.topology import TIMEOUT_SECONDS, Node, Topology, topology_of, without_secrets
 from spamd.store.scripts import Argument, Command
 
-_KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2}
+_KEY_PLACES: dict[Argument, int] = {"EVALSHA": 3, "XINFO": 2, "XGROUP": 2, "MEMORY": 2, "XREAD": -2, "XREADGROUP": -2}
 _KEYLESS = ("TIME", "WAIT", "PING", "SHUTDOWN")
 _MOVING = re.compile(r"ASK \d+ (?P<host>.*):(?P<port>\d+)|MOVED|TRYAGAIN")
 _MIGRATION_SECONDS, _ROLE_SECONDS = 5, 1.0

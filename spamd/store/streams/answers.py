@@ -36,12 +36,14 @@ def publish(
     via: str,
     columns: Sequence[Sequence[Argument]],
     extras: Mapping[int, Extra],
+    traces: bytes,
     *,
     past_limit: bool = False,
-) -> tuple[list[bytes | None], int]:
+) -> tuple[list[bytes], int]:
     """``publish.lua`` names the columns. Gives its entry ids, and the time in milliseconds."""
     own = partition.keys
     keys = [own.scored, own.verdicts, own.scored_ids] if via else [own.messages, own.verdicts, own.ids]
+    keys.append(own.arrivals)
     more = {
         row: [_reply_place(own, keys, each.reply), quote(each.recipient), *each.fields]
         for row, each in extras.items()
@@ -49,8 +51,10 @@ def publish(
     }
     script = scripts.PUBLISH_FREEING if past_limit else scripts.PUBLISH
     rows: Iterable[Argument] = chain.from_iterable(zip(*columns, strict=True))
-    entries, (seconds, micro) = partition.redis.call(*script(keys, model, via, msgspec.json.encode(more), *rows))
-    return entries, int(seconds) * 1000 + int(micro) // 1000
+    entries, (seconds, micro) = partition.redis.call(
+        *script(keys, model, via, msgspec.json.encode(more), traces, *rows)
+    )
+    return entries.split(b" "), int(seconds) * 1000 + int(micro) // 1000
 
 
 def settle(

@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 60
 
 def entries(partition: Partition, stream: str) -> Iterator[tuple[bytes, Fields]]:
     after = b"0-0"
-    while page := partition.redis.call(*scripts.PAGE([stream], after)):
+    while page := partition.redis.call(*scripts.PAGE([stream], after, 2**22)):
         yield from ((entry, as_dict(flat)) for entry, flat in page)
         after = page[-1][0]
 

@@ -45,6 +45,10 @@ class Inbox:
     def passes_over(self) -> bool:
         return self._after != b"0"
 
+    @property
+    def has_more(self) -> bool:
+        return self._more and not self.is_feedback
+
     def fileno(self) -> int:
         return self._connection.fileno()
 

@@ -25,12 +25,16 @@ class Partition(NamedTuple):
 
     def create_groups(self) -> None:
         for stream in (self.keys.messages, self.keys.feedback):
-            if not any(group[b"name"] == GROUP.encode() for group in self.groups(stream)):
-                try:
-                    self.redis.call(*scripts.FORCE([stream], "XGROUP", "CREATE", stream, GROUP, 0, "MKSTREAM"))
-                except UnavailableError as error:
-                    if "BUSYGROUP" not in str(error):
-                        raise
+            self.create_group(stream, GROUP)
+
+    def create_group(self, stream: str, name: str) -> None:
+        """At the stream's start, unless it exists."""
+        if not any(group[b"name"] == name.encode() for group in self.groups(stream)):
+            try:
+                self.redis.call(*scripts.FORCE([stream], "XGROUP", "CREATE", stream, name, 0, "MKSTREAM"))
+            except UnavailableError as error:
+                if "BUSYGROUP" not in str(error):
+                    raise
 
     def groups(self, stream: str) -> list[dict[bytes, Any]]:
         found = self.redis.call("XINFO", "GROUPS", stream) if self.redis.call("EXISTS", stream) else []

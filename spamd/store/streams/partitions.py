@@ -87,7 +87,7 @@ class Partitions:
             partition = self._partition(base)
             streams = [partition.keys.messages, partition.keys.feedback]
             if base not in self._bases(new):
-                streams.append(partition.keys.verdicts)
+                streams += (partition.keys.verdicts, partition.keys.decisions)
             elif not partition.groups(streams[0]):
                 continue  # before the first start, producers may already have filled partitions that stay
             for stream in streams:

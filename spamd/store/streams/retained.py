@@ -32,6 +32,19 @@ class Retained(NamedTuple):
         return unquote_to_bytes(recipient) if self.by_listener else recipient
 
 
+class Judged(NamedTuple):
+    """The message that a verdict was given on."""
+
+    model: bytes
+    id: bytes
+    entry: bytes
+    by_listener: bool
+
+    @classmethod
+    def of(cls, verdict: Fields) -> "Judged":
+        return cls(verdict[b"model"], verdict[b"id"], verdict[b"entry"], b"via" in verdict)
+
+
 def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bool]]) -> Iterator[tuple[int, Retained]]:
     """For each id, by its place: its newest message.
 
@@ -64,16 +77,16 @@ def verdicts_before(partition: Partition, entry: str) -> Iterator[tuple[bytes, F
         start = f"({page[-1][0].decode()}"
 
 
-def judged(partition: Partition, verdicts: Sequence[Fields], at_a_time: int) -> Iterator[Retained | None]:
+def judged(partition: Partition, verdicts: Sequence[Judged], at_a_time: int) -> Iterator[Retained | None]:
     """Each verdict's message, if it is still retained and still the one that its id means."""
     (redis, keys), done = partition, 0
     while step := verdicts[done : done + at_a_time]:
         rows: list[Argument] = []
         for each in step:
-            rows += (3 if b"via" in each else 1, each[b"entry"], each[b"model"] + b":" + each[b"id"])
+            rows += (3 if each.by_listener else 1, each.entry, b"%s:%s" % (each.model, each.id))
         found = redis.call(*scripts.JUDGED([keys.messages, keys.ids, keys.scored, keys.scored_ids], *rows))
         for each, flat in zip(step, found, strict=False):
-            yield Retained(each[b"entry"], as_dict(flat), b"via" in each) if flat else None
+            yield Retained(each.entry, as_dict(flat), each.by_listener) if flat else None
             done += 1
 
 

@@ -31,19 +31,19 @@ _END = f"{2**64 - 1}-0"
 _YIELDING = (
     (("feedback",), 0),
     (("messages", "scored"), 3600),
-    (("verdicts",), 86400),
+    (("verdicts", "decisions"), 86400),
     (("messages", "scored"), 60),
-    (("history", "verdicts"), 3600),
-    (("messages", "scored"), 0),
+    (("history", "verdicts", "decisions"), 3600),
+    (("messages", "scored", "arrivals"), 0),
 )
 # Someone may have yet to read these, so they do not yield to a backlog, which will go by itself.
-_YIELDING_LAST = ("history", "rejects", "verdicts")
+_YIELDING_LAST = ("history", "rejects", "verdicts", "decisions")
 
 Wanted = Sequence[bytes] | None
 """What ``wanted.lua`` gives."""
 
 
-class Rule(NamedTuple):
+class Policy(NamedTuple):
     stream: str
     days: float
     megabytes: float = math.inf
@@ -52,14 +52,16 @@ class Rule(NamedTuple):
     is_input: bool = False
 
 
-def rules(partition: Partition, retention: Retention) -> dict[str, Rule]:
+def policies(partition: Partition, retention: Retention) -> dict[str, Policy]:
     keys = partition.keys
     return {
-        "messages": Rule(keys.messages, retention.messages_days, retention.messages_mb, ids=keys.ids, is_input=True),
-        "scored": Rule(keys.scored, retention.messages_days, retention.messages_mb, ids=keys.scored_ids),
-        "feedback": Rule(keys.feedback, retention.feedback_days, retention.feedback_mb, is_input=True),
-        "verdicts": Rule(keys.verdicts, retention.verdicts_days, entries=retention.verdicts_entries),
-        "rejects": Rule(keys.rejects, retention.rejects_days, retention.rejects_mb),
+        "messages": Policy(keys.messages, retention.messages_days, retention.messages_mb, ids=keys.ids, is_input=True),
+        "scored": Policy(keys.scored, retention.messages_days, retention.messages_mb, ids=keys.scored_ids),
+        "feedback": Policy(keys.feedback, retention.feedback_days, retention.feedback_mb, is_input=True),
+        "verdicts": Policy(keys.verdicts, retention.verdicts_days, entries=retention.verdicts_entries),
+        "decisions": Policy(keys.decisions, retention.verdicts_days, entries=retention.verdicts_entries),
+        "arrivals": Policy(keys.arrivals, retention.messages_days, retention.messages_mb),
+        "rejects": Policy(keys.rejects, retention.rejects_days, retention.rejects_mb),
     }
 
 
@@ -71,20 +73,20 @@ def headroom(limit: int) -> float:
 class Trimmer:
     """For one stream."""
 
-    def __init__(self, redis: RedisClient, name: str, rule: Rule) -> None:
-        self._redis, self.name, self.rule = redis, name, rule
-        self._keys = [rule.stream, *([rule.ids] if rule.ids else [])]
+    def __init__(self, redis: RedisClient, name: str, policy: Policy) -> None:
+        self._redis, self.name, self.policy = redis, name, policy
+        self._keys = [policy.stream, *([policy.ids] if policy.ids else [])]
         self._measure_at = self._check_index_at = self._entry_bytes = 0.0
         self._pages: list[tuple[bytes, int, int]] = []
         """Without MEMORY USAGE: the last id, the entries and the bytes of each page that was measured."""
 
     def trim(self, now: float, wanted: Wanted = ()) -> None:
         """By the settings."""
-        rule, length = self.rule, self.length()
-        excess = max(length - rule.entries, 0)
-        if rule.megabytes < math.inf and time.monotonic() >= self._measure_at and (size := self.size()):
-            excess = max(length * (1 - rule.megabytes * 1e6 / size), excess)
-        self._drop(now, wanted, math.ceil(excess), _before(now, rule.days * 86400), _END)
+        policy, length = self.policy, self.length()
+        excess = max(length - policy.entries, 0)
+        if policy.megabytes < math.inf and time.monotonic() >= self._measure_at and (size := self.size()):
+            excess = max(length * (1 - policy.megabytes * 1e6 / size), excess)
+        self._drop(now, wanted, math.ceil(excess), _before(now, policy.days * 86400), _END)
 
     def free(self, share: float, now: float, wanted: Wanted, kept_seconds: float) -> float:
         """Drop up to this share of the entries. Gives about how many bytes that was."""
@@ -92,7 +94,7 @@ class Trimmer:
         return self._entry_bytes * self._drop(now, wanted, math.ceil(share * self.length()), "0-0", kept)
 
     def length(self) -> int:
-        return int(self._redis.call("XLEN", self.rule.stream))
+        return int(self._redis.call("XLEN", self.policy.stream))
 
     def size(self) -> float:
         """In bytes, with the index. Between measurements it goes by the length."""
@@ -107,7 +109,7 @@ class Trimmer:
         pages = self._pages
         for _ in range(_CALLS):
             after, entries, size = pages[-1] if pages else (b"0-0", 0, 0)
-            command = scripts.MEASURE([self.rule.stream], after, _PAGE_ENTRIES, _PAGE_BYTES)
+            command = scripts.MEASURE([self.policy.stream], after, _PAGE_ENTRIES, _PAGE_BYTES)
             end, new_entries, new_size, more, first, last = self._redis.call(*command)
             if entries < _PAGE_ENTRIES and size < _PAGE_BYTES:
                 pages[-1:] = [(end, entries + new_entries, size + new_size)]
@@ -120,12 +122,12 @@ class Trimmer:
         return sum(page[2] for page in pages) / max(sum(page[1] for page in pages), 1) + _ENTRY_OVERHEAD
 
     def _drop(self, now: float, wanted: Wanted, excess: int, too_old: str, kept: str) -> int:
-        rule, total, names = self.rule, 0, (wanted or ()) if self.rule.ids else ()
-        if rule.ids and wanted is None:
+        policy, total, names = self.policy, 0, (wanted or ()) if self.policy.ids else ()
+        if policy.ids and wanted is None:
             kept = "0-0"
         for _ in range(_CALLS):
             check_index = now >= self._check_index_at
-            arguments = (too_old, max(excess - total, 0), int(rule.is_input), int(check_index), kept)
+            arguments = (too_old, max(excess - total, 0), int(policy.is_input), int(check_index), kept)
             dropped, more = self._redis.call(*scripts.TRIM(self._keys, *arguments, *names))
             total += dropped
             if more or check_index:
@@ -149,7 +151,7 @@ class Retainer:
         for trimmer in self._all():
             with self._guard():
                 trimmer.trim(now, wanted)
-                servers[self._redis.node_of(trimmer.rule.stream)].append(trimmer)
+                servers[self._redis.node_of(trimmer.policy.stream)].append(trimmer)
         for trimmers in servers.values():
             with self._guard():
                 self._yield(trimmers, now, wanted)
@@ -164,10 +166,10 @@ class Retainer:
         )
 
     def _all(self) -> Iterator[Trimmer]:
-        named = [("history", Rule(self._database.keys.history, days=2))]
+        named = [("history", Policy(self._database.keys.history, days=2))]
         for partition in self._database.partitions.all:
-            named += rules(partition, self._retention).items()
-        return (self._trimmers.setdefault(rule.stream, Trimmer(self._redis, name, rule)) for name, rule in named)
+            named += policies(partition, self._retention).items()
+        return (self._trimmers.setdefault(policy.stream, Trimmer(self._redis, name, policy)) for name, policy in named)
 
     def _wanted(self) -> Wanted:
         """Of every partition, since feedback finds a message in any."""
@@ -196,7 +198,7 @@ class Retainer:
 
     def _excess(self, trimmers: list[Trimmer]) -> float:
         """How many bytes the streams should give up."""
-        key = [trimmers[0].rule.stream]
+        key = [trimmers[0].policy.stream]
         if not (memory := self._redis.call(*scripts.MEMORY(key))):
             try:  # without INFO, only a refusal tells of the limit
                 self._redis.call(*scripts.MEMORY_UNLESS_FULL(key))

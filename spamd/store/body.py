@@ -2,9 +2,10 @@
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd.message.document import Document, Message, read, well_formed
-from spamd.message.fields import body_of
+from spamd.message.fields import message_of
 from spamd.message.identity import content_id
 from spamd.store.model.examples import pack
 from spamd.store.streams.retained import Retained
@@ -26,14 +27,18 @@ class Body(Struct, gc=False, frozen=True):
     @classmethod
     def of_retained(cls, found: Retained) -> "Body":
         if not found.by_listener:
-            return cls.of(Message(*body_of(found.fields)), found.recipient)
+            return cls.of(message_of(found.fields), found.recipient)
         content, document = msgspec.msgpack.decode(found.fields[b"document"], type=tuple[str, Document])
         return cls(content, pack(document), document, found.recipient)
+
+    def by_author(self, author: str) -> "Body":
+        document = replace(self.document, author=author)
+        return Body(self.content, pack(document), document, self.owner)
 
 
 def storable(message: Message) -> Document:
     """Counts come from the stored document, so that subtracting it is exact."""
-    document = read(message.text, message.mail, message.features)
+    document = read(message.text, message.mail, message.features, message.author)
     document.text = well_formed(document.text)
     if document.envelope or document.subject:
         document.subject, document.envelope = well_formed(document.subject), well_formed(document.envelope)

@@ -1,0 +1,1 @@
+"""What happens after the words: rules, floods, the queue and its decisions."""
