@@ -67,5 +67,9 @@ class Decision(Struct, gc=False, omit_defaults=True):
         return convert({name.decode(): value.decode(errors=errors) for name, value in fields.items()}, cls)
 
     @property
+    def unsure(self) -> bool:
+        return self.label == UNSURE
+
+    @property
     def is_sure_spam(self) -> bool:
         return self.label == "spam"

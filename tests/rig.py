@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 CORPORA = ROOT.parent / "shared" / "corpora"
 SPAMD = [sys.executable, "-m", "spamd"]
 MESSAGES, FEEDBACK, VERDICTS, REJECTS = (f"spamd:{name}" for name in ("messages", "feedback", "verdicts", "rejects"))
+DECISIONS = "spamd:decisions"
 _tokens = count()
 
 

@@ -110,7 +110,7 @@ def test_a_stall_while_measuring_does_not_put_off_trimming_for_long(server, monk
     monkeypatch.setattr(retention, "time", type("Stalling", (), {"monotonic": lambda: next(clock)}))
     streams = Database(Settings(redis_url=server.url)).partitions.current[0]
     trimmer = retention.Trimmer(
-        streams.redis, "rejects", retention.rules(streams, Retention(rejects_mb=0.1))["rejects"]
+        streams.redis, "rejects", retention.policies(streams, Retention(rejects_mb=0.1))["rejects"]
     )
     for _ in range(2):
         server.add_many(REJECTS, [{"error": "x" * 10_000}] * 100)

@@ -1,6 +1,6 @@
 """Commands about rules, the queue and tokens."""
 
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -45,7 +45,7 @@ def _change(call: Call, action: "Action", model: str, remove: bool, by: str, **v
 
     if not any(values.values()):
         raise click.UsageError("Give --author, --domain or --phrase.")
-    lines: IO[str] = click.get_text_stream("stdin", "utf-8-sig", "replace")
+    lines = click.open_file("-", encoding="utf-8-sig", errors="replace")
     given = [
         (kind, each)
         for kind, own in values.items()

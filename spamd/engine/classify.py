@@ -56,9 +56,10 @@ def classify(
         estimator.look_closer(features, scores, model.counts, model.totals)
         reasons = _apply_rules(model, chunk, tokens, scores) if estimator.spam >= 0 else {}
         if traced or len(model.floods):
-            may_pass = (scores.unsure | (scores.winners != estimator.spam)) & (estimator.spam >= 0)
-            may_pass[list(reasons)] = False
-            traces.append(traces_of(chunk, tokens, scores.unsure, may_pass, estimator.called_normal(features, counts)))
+            by_words, are_spam = np.full(len(chunk), estimator.spam >= 0), scores.winners == estimator.spam
+            by_words[list(reasons)] = False
+            called_normal = estimator.called_normal(features, counts)
+            traces.append(traces_of(chunk, tokens, scores.unsure, are_spam, by_words, called_normal))
             reasons |= _apply_floods(model.floods, traces[-1], scores) if len(model.floods) else {}
         labels = map(estimator.labels.__getitem__, scores.winners.tolist())
         columns = scores.scores.tolist(), scores.probabilities.tolist(), scores.unsure.tolist()

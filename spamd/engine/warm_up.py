@@ -48,7 +48,7 @@ def _warm_up_moderation(estimator: Estimator, features: Features, counts: Counts
     documents, every = [read("one two three four five six seven")] * COPIES, np.ones(COPIES, np.bool_)
     Rules([checked(Rule("block", "phrase", "one"))]).deciding(documents, tokens := words_of(documents))
     estimator.called_normal(features, counts)
-    traces, window, index = traces_of(documents, tokens, every, every, ~every), Window(), Index(1)
+    traces, window, index = traces_of(documents, tokens, every, every, every, ~every), Window(), Index(1)
     floods_of(traces, traces[:1, :BINS].copy())
     for flood in window.floods(window.add(traces, np.ones(COPIES, np.int64))):
         index.add(flood.sketch)

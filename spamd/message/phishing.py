@@ -29,14 +29,14 @@ def is_more_than_a_preheader(hidden: str) -> bool:
 
 def shows_another_domain(shown: str, host: str) -> bool:
     """Of a link's text, and the host that it goes to."""
-    shown = _as_seen(shown)
+    shown = as_seen(shown)
     named = domains_named_in(_PATH.sub("", shown)) if "." in shown else []  # a path can name any domain
     return bool(named) and registered_domain(host) not in named
 
 
 def shows_another_address(name: str, address: str) -> bool:
     """Of a sender's name, and the address that it stands for."""
-    name, (user, _, host) = _as_seen(name), address.rpartition("@")
+    name, (user, _, host) = as_seen(name), address.rpartition("@")
     if named := _ADDRESS.findall(name.lower()):
         return address not in named
     # Surnames look like countries' domains: "J.Li", "J.LI", or "john.li" before john.li@corp.example.
@@ -48,7 +48,7 @@ def shows_another_address(name: str, address: str) -> bool:
 def has_double_extension(filename: str) -> bool:
     """As in ``invoice.pdf.exe``, which many systems show as a document."""
     name = filename[-300:].lower()
-    stored, seen = _without_invisibles(name), _as_seen(name)
+    stored, seen = _without_invisibles(name), as_seen(name)
     if stored != seen:  # a direction override shows another extension
         shown, real = seen.rpartition(".")[2], stored.rpartition(".")[2]
         if shown in _DOCUMENTS and real not in _DOCUMENTS:
@@ -60,7 +60,7 @@ def has_double_extension(filename: str) -> bool:
     return found[1] in _DOCUMENTS and found[2] not in _DOCUMENTS | _WRAPPERS
 
 
-def _as_seen(text: str) -> str:
+def as_seen(text: str) -> str:
     return text if text.isascii() else _without_invisibles(as_shown(text)[0])
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from spamd.compiled import Indices, compiled
 from spamd.moderation.sketches import BINS, LIKE_A_FLOOD, Bytes, Index, all_like, common, likeness, slots_of
-from spamd.moderation.traces import AUTHOR, CALLED_NORMAL, FLAGS, IS_LONG
+from spamd.moderation.traces import AUTHOR, CALLED_NORMAL, FLAGS, IS_LONG, SURE_SPAM
 
 WINDOW_MESSAGES, WINDOW_MS = 2**15, 600_000
 COPIES, COPIES_BY_ONE_AUTHOR = 20, 5
@@ -22,7 +22,7 @@ _SILENCED = -500
 class Flood(NamedTuple):
     sketch: Bytes
     places: Indices
-    """Of its members in the window, the oldest first."""
+    """In the window, of its members that are no sure spam; the oldest first."""
 
 
 class Window:
@@ -46,14 +46,14 @@ class Window:
     def floods(self, places: Indices) -> Iterator[Flood]:
         """Those that these messages have made."""
         chains, searches, searched = self._chains, _SEARCHES + len(places) // _MESSAGES_PER_SEARCH, set[int]()
-        suspects = places[chains[places] >= COPIES_BY_ONE_AUTHOR]
+        suspects = places[(chains[places] >= COPIES_BY_ONE_AUTHOR) & (self._flags[places] & SURE_SPAM == 0)]
         for place in suspects[np.argsort(-chains[suspects], kind="stable")].tolist():
             if place in searched or (searches := searches - 1) < 0:
                 continue
             rows = self._index.rows[: self._index.added]
             is_recent = self._times[: len(rows)] > self._times[place] - WINDOW_MS
-            sketch = common(rows[all_like(rows[place], rows, _MAY_BE_ALIKE) & is_recent])
-            members = np.flatnonzero(all_like(sketch, rows, LIKE_A_FLOOD) & is_recent).astype(np.int32)
+            sketch = common(rows[all_like(rows[place], rows, _MAY_BE_ALIKE, False) & is_recent])
+            members = np.flatnonzero(all_like(sketch, rows, LIKE_A_FLOOD, True) & is_recent).astype(np.int32)
             searched.update(members.tolist())
             chains[place], chains[members] = 1, len(members)
             if (
@@ -63,7 +63,8 @@ class Window:
                 chains[members] = _SILENCED
             elif self._are_many(members):
                 chains[members] = 0
-                yield Flood(sketch, members[np.argsort((members - self._index.added) % WINDOW_MESSAGES)])
+                if len(members := members[self._flags[members] & SURE_SPAM == 0]):
+                    yield Flood(sketch, members[np.argsort((members - self._index.added) % WINDOW_MESSAGES)])
             elif len(members) >= COPIES:  # commonplaces
                 chains[members] = 0
 
@@ -84,7 +85,7 @@ def _chain(
             other, slots[keys[key]] = slots[keys[key]], place
             if (
                 other != place
-                and likeness(traces[n], rows[other]) >= _MAY_BE_ALIKE
+                and likeness(traces[n], rows[other], False) >= _MAY_BE_ALIKE
                 and times[other] > times[place] - WINDOW_MS
             ):
                 longest, is_first = chains[other] if is_first else max(longest, chains[other]), False

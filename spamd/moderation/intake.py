@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from spamd.moderation.floods import WINDOW_MESSAGES, Flood, Window
 from spamd.moderation.labels import as_queued, wait
-from spamd.moderation.sketches import BINS, LIKE_A_FLOOD, LIKE_A_GROUP, LIKE_A_MAIL, Bytes, Index
+from spamd.moderation.sketches import BINS, LIKE_A_GROUP, LIKE_A_MAIL, Bytes, Index
 from spamd.moderation.traces import FLAGS, IS_MAIL, MAY_FLOOD, WAITS, WIDTH, as_rows, floods_of
 from spamd.settings import NORMAL
 from spamd.store.model.store import Decided, ModelStore
@@ -122,7 +122,7 @@ class Intake:
 
     def _gather(self, queue: Queue, flood: Flood) -> None:
         """Its members that wait move into one group, and those that had passed join them."""
-        ids, name = self._ids[flood.places].tolist(), self._nearest(queue, flood.sketch, LIKE_A_FLOOD)
+        ids, name = self._ids[flood.places].tolist(), self._nearest(queue, flood.sketch, LIKE_A_GROUP)
         group, known = queue.group(name) if name else None, queue.load(ids)
         if (group and group.label == NORMAL) or len({*ids}) < len(ids) / 2:  # the latter is one message, sent again
             return

@@ -9,6 +9,7 @@ from spamd import limits
 from spamd.errors import InputError
 from spamd.message.document import Document, usual_author, well_formed
 from spamd.message.links import host_of, hosts_in, hosts_named_in, may_link, usual_host
+from spamd.message.phishing import as_seen
 from spamd.moderation.phrases import Phrases, has_words
 from spamd.store.moderation.rules import Rule
 from spamd.text.words import Tokens
@@ -57,7 +58,7 @@ class Rules:
     def _by_domain(self, document: Document, may_name: bool) -> Iterator[Rule]:
         """One allowed link must not vouch for another."""
         hosts = [*document.hosts, *hosts_in(document.text)]
-        hosts += hosts_named_in(f"{document.subject} {document.text}") if may_name else ()
+        hosts += hosts_named_in(as_seen(f"{document.subject} {document.text}")) if may_name else ()
         rules = list(map(self._of_host, hosts))
         yield from (
             each for each in rules if each and (each.action == "block" or (all(rules) and not document.envelope))

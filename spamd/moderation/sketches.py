@@ -15,11 +15,11 @@ from spamd.text.words import FIRST_TOKEN
 Bytes = NDArray[np.uint8]
 
 BINS = 64
-LIKE_A_FLOOD, LIKE_A_GROUP, LIKE_A_MAIL = 0.45, 0.6, 0.8
+LIKE_A_FLOOD, LIKE_A_GROUP, LIKE_A_MAIL = 0.4, 0.6, 0.8
 """A flood's sketch is what its members have in common, so each is nearer to it. Mails have boilerplate in common."""
 
 _FEWEST_WORDS, _MOST_WORDS = 4, 500
-_SMALL, _LIKE_WHEN_SMALL, _FEWEST_SHARED = 8, 0.99, 7
+_FEWEST_SHARED, _OWN_SHARE = 7, 0.8
 _UNSPACED = 0x2E80
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _COMMON = 0.35
@@ -57,14 +57,18 @@ def sketch(codes: Codes, starts: Indices, tallies: Indices, message: int, messag
 
 
 @compiled
-def likeness(one: Bytes, other: Bytes) -> float:
-    """The share of their bins that are equal. A few words are alike only if they are the same."""
-    same = filled = np.uint8(0)
+def likeness(one: Bytes, other: Bytes, of_flood: bool) -> float:
+    """The share of their bins that are equal. A few words are alike only if they are the same.
+
+    Of a flood's sketch, ``other``, a member must have a good part, and may add much: waves are padded at random.
+    """
+    same = own = others = np.uint8(0)
     for place in range(BINS):  # in bytes and without a branch, the loop is vectorised
         same = np.uint8(same + np.uint8((one[place] == other[place]) & (one[place] != 0)))
-        filled = np.uint8(filled + np.uint8(one[place] != 0) + np.uint8(other[place] != 0))
-    share = 2 * int(same) / max(int(filled), 1)
-    return float(share) if (filled >= 2 * _SMALL and same >= _FEWEST_SHARED) or share > _LIKE_WHEN_SMALL else 0.0
+        own, others = np.uint8(own + np.uint8(one[place] != 0)), np.uint8(others + np.uint8(other[place] != 0))
+    if same < _FEWEST_SHARED:
+        return 1.0 if 0 < same == own == others else 0.0
+    return int(same) / (max(int(others), _OWN_SHARE * int(own)) if of_flood else (int(own) + int(others)) / 2)
 
 
 @compiled
@@ -72,17 +76,17 @@ def likest(bins: Bytes, floods: Bytes) -> int:
     """The flood that a sketch belongs to, or -1."""
     best, most = -1, LIKE_A_FLOOD
     for flood in range(len(floods)):
-        found = likeness(bins, floods[flood])
+        found = likeness(bins, floods[flood], True)
         if found >= most:
             best, most = flood, found
     return best
 
 
 @compiled
-def all_like(bins: Bytes, rows: Bytes, least: float) -> NDArray[np.bool_]:
+def all_like(bins: Bytes, rows: Bytes, least: float, is_flood: bool) -> NDArray[np.bool_]:
     found = np.empty(len(rows), np.bool_)
     for row in range(len(rows)):
-        found[row] = likeness(bins, rows[row]) >= least
+        found[row] = likeness(rows[row], bins, is_flood) >= least
     return found
 
 
@@ -142,7 +146,7 @@ def enter(bins: Bytes, place: int, rows: Bytes, slots: Indices) -> None:
 def _nearest(bins: Bytes, rows: Bytes, slots: Indices, least: float) -> int:
     keys, best = np.empty(BINS, np.int32), -1
     for key in range(slots_of(bins, len(slots), keys)):
-        found = likeness(bins, rows[slots[keys[key]]])
+        found = likeness(bins, rows[slots[keys[key]]], False)
         if found >= least:
             best, least = slots[keys[key]], found
     return best

@@ -15,18 +15,18 @@ Flags = NDArray[np.bool_]
 
 FLAGS, AUTHOR, WIDTH = BINS, BINS + 4, BINS + 8
 """After the sketch. The author is a hash in four bytes."""
-WAITS, IS_MAIL, MAY_FLOOD, IS_LONG, CALLED_NORMAL = (1 << bit for bit in range(5))
+WAITS, IS_MAIL, MAY_FLOOD, IS_LONG, CALLED_NORMAL, SURE_SPAM = (1 << bit for bit in range(6))
 
 # Shorter texts are commonplaces, which many write at once, and one person often.
 _WORDS_FOR_AN_AUTHOR, _WORDS_FOR_MANY = 5, 7
 
 
 def traces_of(
-    documents: Sequence[Document], tokens: Tokens, unsure: Flags, may_pass: Flags, called_normal: Flags
+    documents: Sequence[Document], tokens: Tokens, unsure: Flags, are_spam: Flags, by_words: Flags, called_normal: Flags
 ) -> Bytes:
-    """``may_pass`` is false where a flood changes nothing: for sure spam, and where a rule decided."""
+    """``by_words`` is false where a rule decided, which no flood changes."""
     are_mail = np.array([each.is_forgeable or each.envelope != "" for each in documents])
-    traces = _traces(*tokens, unsure, may_pass, are_mail, called_normal)
+    traces = _traces(*tokens, unsure, are_spam, by_words, are_mail, called_normal)
     if any(authors := [each.author for each in documents]):
         traces.view("<u4")[:, AUTHOR // 4] = list(map(zlib.crc32, map(str.encode, authors)))
     return traces
@@ -38,15 +38,18 @@ def _traces(
     starts: Indices,
     tallies: Indices,
     unsure: Flags,
-    may_pass: Flags,
+    are_spam: Flags,
+    by_words: Flags,
     are_mail: Flags,
     called_normal: Flags,
 ) -> Bytes:
     traces = np.zeros((len(unsure), WIDTH), np.uint8)
     for n in range(len(unsure)):
-        may_flood = may_pass[n] and not are_mail[n]
+        may_flood = by_words[n] and not are_mail[n]
         words = sketch(codes, starts, tallies, n, len(unsure), traces[n]) if unsure[n] or may_flood else 0
-        flags = WAITS * unsure[n] | IS_MAIL * are_mail[n] | CALLED_NORMAL * called_normal[n]
+        flags = (
+            (WAITS if unsure[n] else SURE_SPAM * are_spam[n]) | IS_MAIL * are_mail[n] | CALLED_NORMAL * called_normal[n]
+        )
         traces[n, FLAGS] = (
             flags | MAY_FLOOD * (may_flood and words >= _WORDS_FOR_AN_AUTHOR) | IS_LONG * (words >= _WORDS_FOR_MANY)
         )
@@ -55,10 +58,10 @@ def _traces(
 
 @compiled
 def floods_of(traces: Bytes, floods: Bytes) -> Indices:
-    """For each message, the flood that it belongs to, or -1."""
+    """For each message, the flood that it must wait with, or -1."""
     found = np.full(len(traces), -1, np.int32)
     for n in range(len(traces)):
-        if traces[n, FLAGS] & MAY_FLOOD:
+        if traces[n, FLAGS] & (MAY_FLOOD | SURE_SPAM) == MAY_FLOOD:
             found[n] = likest(traces[n], floods)
     return found
 
