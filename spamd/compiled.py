@@ -23,6 +23,9 @@ R = TypeVar("R")
 Codes = NDArray[np.uint32]
 Indices = NDArray[np.int32]
 
+before_compiling: list[Callable[[], object]] = []
+"""Each is called once, when a loop is not in the cache."""
+
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(loop)
@@ -68,6 +71,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             digest, _, code = zlib.decompress(self._file(signature, context.codegen()).read_bytes()).partition(b"\n")
             if digest == self._digest():
                 return self._impl.rebuild(context, pickle.loads(code))
+        while before_compiling:
+            before_compiling.pop()()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -53,7 +53,7 @@ def app(server, taught, listening, stack):
 
 
 def copies(text, count, name="c"):
-    return {f"{name}{n}": f"{text} {n}" for n in range(count)}
+    return {f"{name}{n}": f"{text}{' ' * n}." for n in range(count)}
 
 
 def test_each_label_on_a_scored_message_is_one_decision_through_every_interface(app, server, taught, cli):
@@ -123,7 +123,7 @@ def test_the_queue_outlasts_traffic_and_follows_the_model_and_the_ids(app, serve
 
 
 def test_a_flood_waits_as_one_group_and_is_never_spam_by_itself(app):
-    assert not any(each.unsure for each in app.send(**copies(PASSES, 19), **copies("thank you so much", 40, "t")))
+    assert not any(each.unsure for each in app.send(**copies(PASSES, 19), **copies("see you at lunch", 40, "t")))
     assert app.queue() == {}
     app.send(**copies(PASSES, 1, "twentieth"))
     assert sorted(each[1:] for each in app.decisions()) == [("unsure", "flood")] * 20
@@ -199,7 +199,7 @@ def test_results_come_again_after_a_crash_from_both_clients(app, server):
 
 def test_the_manuals_bot_hides_a_wave_and_shows_it_again(app, server):
     (code,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/moderation.md").read_text(), re.M | re.S)
-    typed = "".join(f"post p{n} user{n} {PASSES} {n}\n" for n in range(25)) + f"post s ann {SURE}\n"
+    typed = "".join(f"post p{n} user{n} {PASSES}\n" for n in range(25)) + f"post s ann {SURE}\n"
     with subprocess.Popen(
         [sys.executable, "-uc", code], env={"SPAMD_REDIS_URL": server.url}, stdin=-1, stdout=-1, text=True
     ) as bot:
@@ -211,7 +211,7 @@ def test_the_manuals_bot_hides_a_wave_and_shows_it_again(app, server):
                 expected -= {bot.stdout.readline().strip() or pytest.fail("the bot ended")}
 
         say(typed, {"hide s", *[f"hold p{n}" for n in range(25)]})
-        (first,) = app.queue()
+        (first,) = wait_for(app.queue)
         say(f"spam {first} kim\n", {f"hide p{n}" for n in range(25)})
         say(f"normal {first} kim\n", {f"show p{n}" for n in range(25)})
         bot.stdin.close()

@@ -136,5 +136,5 @@ def test_erasing_an_author_leaves_nothing_of_theirs(taught, start, server, cli):
     assert server.counts() == before
     assert [each["id"] for each in json.loads(cli("queue", "--json").stdout)["groups"]] == ["kept"]
     read = {b"hash": server.client.hgetall, b"stream": server.client.xrange}
-    stored = str([read[kind](key) for key in server.client.keys() if (kind := server.client.type(key)) in read])
+    stored = str([read[kind](key) for key in server.client.scan_iter() if (kind := server.client.type(key)) in read])
     assert not [word for word in ("mallory", "verbena", "plinth") if word in stored]

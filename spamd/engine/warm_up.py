@@ -1,17 +1,24 @@
 """Compile or load every inner loop, so that no caller's first message waits for it."""
 
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
+from pathlib import Path
+from subprocess import DEVNULL
 
 import numpy as np
 
 from spamd import estimators
+from spamd.compiled import before_compiling
 from spamd.engine.classify import words_of
 from spamd.engine.shares import add_shares, deltas_of
 from spamd.estimators.base import Estimator, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, keys_of
 from spamd.limits import TEXT_CHARACTERS
-from spamd.message.document import read
+from spamd.message.document import Document, read
 from spamd.moderation.floods import COPIES, Window
 from spamd.moderation.rules import Rules, checked
 from spamd.moderation.sketches import BINS, Index
@@ -29,10 +36,34 @@ _MAIL = (
 
 @cache
 def warm_up() -> None:
+    """Where they must be compiled, a second process compiles those for mail meanwhile, into the cache."""
+    with ExitStack() as helper:
+        before_compiling.append(lambda: helper.callback(_compile_mail_aside()))
+        try:
+            _warm_up_words()
+        finally:
+            before_compiling.clear()
+    warm_up_mail()
+
+
+def warm_up_mail() -> None:
+    read(None, _MAIL)
+
+
+def _compile_mail_aside() -> Callable[[], object]:
+    """Gives a way to wait for it."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as own; own.warm_up_mail()"
+    if Path(sys.executable).name.startswith("python"):  # an embedding program may be named there
+        with suppress(OSError):
+            return subprocess.Popen([sys.executable, "-c", code], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL).wait
+    return bool
+
+
+def _warm_up_words() -> None:
     for block in _COMMON_BLOCKS:
         alphabet.fill(np.arange(*block, dtype=np.uint32))
     estimator, table = estimators.create(ModelSettings()), Table(2)
-    features = estimator.features([read(None, _MAIL), read("a " * TEXT_CHARACTERS)])
+    features = estimator.features([Document("warm www.up.example", "a", "b"), read("a " * TEXT_CHARACTERS)])
     table.insert(keys_of(deltas_of(estimator, features, [(0, 0, 1, 1, 1, 1, 0)])[0].names, ""))
     table.sweep()
     counts = table.look_up(features.keys)
