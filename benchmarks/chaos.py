@@ -29,6 +29,7 @@ SAFEGUARDS = {
         "call('XACK', source, GROUP, entry) == 0",
         "call('XACK', source, GROUP, entry) == 2",
     ),
+    "relayed": ("store/lua/decide.lua", "if last and not is_before(last, ARGV[2]) then return 0 end", ""),
     "receipts": ("engine/learn/receipts.py", "entry_order(each.entry) <= self._last", "False"),
 }
 """For each: a file, and the replacement in it that removes the safeguard."""

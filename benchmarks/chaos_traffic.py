@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections import Counter, defaultdict, deque
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, pairwise
 
 import redis
 
@@ -33,13 +33,15 @@ class Traffic:
         self._deployment, self._chance = deployment, random.Random(seed)
         self._batches = self.messages = self.labels = 0
         self._recent = deque(maxlen=8)  # few, so that one id's feedback comes close together
-        self._last_labels = {}
+        self._last_labels, self._changes = {}, defaultdict(list)
+        self._decisions = defaultdict(list)
         # By partition:
         self._sent = defaultdict(lambda: ([], []))  # the entry id and id of each message, and of each feedback
         self._outcomes = defaultdict(list)  # each feedback's right outcome
         self._verdicts, self._read_to = defaultdict(Counter), {}
         for base in deployment.partitions:  # a full server keeps only the verdicts that a group has not read
             deployment.client.xgroup_create(f"{base}:verdicts", _TOKEN, "0", mkstream=True)
+            deployment.client.xgroup_create(f"{base}:decisions", _TOKEN, "0", mkstream=True)
 
     def send_batch(self):
         """Waits out any fault. The batch's number is stored with its entries, so a repeat adds nothing."""
@@ -63,11 +65,13 @@ class Traffic:
 
     def damage(self):
         """How often each promise was broken."""
-        return {**self._answers(), "wrong outcomes": self._wrong_outcomes(), **self._model()}
+        return {**self._answers(), "wrong outcomes": self._wrong_outcomes(), **self._model(), **self._decided()}
 
     def _message(self):
         self.messages += 1
         words = [f"w{int(self._chance.paretovariate(0.4)) % 20_000}x" for _ in range(self._chance.randint(3, 12))]
+        if self._chance.random() < 0.02:  # a flood, and a new one now and then
+            words = [f"f{chr(97 + self.messages // 5000 % 26)}{letter}" for letter in "abcdefghijkl"]
         return {"id": f"m{self.messages}", "text": " ".join(words)}
 
     def _feedback(self, messages):
@@ -80,10 +84,15 @@ class Traffic:
         self._outcomes[self._deployment.partition_of(identity)].append(outcome)
         self._last_labels[identity] = label
         self.labels += 1
+        # Each has a name of its own, by which its decision is found.
+        sent = {"reply": _TOKEN, "by": f"{identity} {self.labels}"}
+        if outcome != "unchanged":
+            # A full server may have dropped an older message, whose label is then mere training.
+            self._changes[identity].append((sent["by"], label or "unsure", message in messages))
         if label is None:
-            return {"id": identity, "action": "forget", "reply": _TOKEN}
+            return {"id": identity, "action": "forget"} | sent
         known = old or message in messages  # a full server may have dropped an older message
-        return chance.choice([message, {"id": identity} if known else message]) | {"label": label, "reply": _TOKEN}
+        return chance.choice([message, {"id": identity} if known else message]) | {"label": label} | sent
 
     def _add_once(self, base, share):
         keys, deadline = [f"{base}:{name}" for name in ("messages", "feedback", "chaos:sent")], time.monotonic() + 120
@@ -110,7 +119,11 @@ class Traffic:
         for entry, verdict in self._read(f"{base}:verdicts", self._read_to.get(base, b"0")):
             self._verdicts[base][verdict[b"entry"], verdict[b"id"]] += 1
             self._read_to[base] = entry
-        self._deployment.client.xgroup_setid(f"{base}:verdicts", _TOKEN, self._read_to.get(base, b"0"))
+        for entry, decision in self._read(stream := f"{base}:decisions", self._read_to.get(stream, b"0")):
+            self._decisions[decision[b"id"].decode()].append({k.decode(): v.decode() for k, v in decision.items()})
+            self._read_to[stream] = entry
+        for stream, name in (f"{base}:verdicts", base), (f"{base}:decisions",) * 2:
+            self._deployment.client.xgroup_setid(stream, _TOKEN, self._read_to.get(name, b"0"))
 
     def _answers(self):
         found = Counter({"lost": 0, "doubled": 0, "misdirected": 0, "rejects": 0})
@@ -132,6 +145,25 @@ class Traffic:
             for (entry, _), outcome in zip(self._sent[base][1], outcomes, strict=True):
                 wrong += entry in replies and replies[entry].get(b"outcome") != outcome.encode()
         return wrong
+
+    def _decided(self):
+        """A label's own decision is the first that has its name and its id. The others are of its group."""
+        found = Counter({"decisions lost": 0, "decisions doubled": 0, "last decisions that differ from the label": 0})
+        for identity, decisions in self._decisions.items():
+            rows = [tuple(each.values()) for each in decisions if each.get("by", "").startswith(f"{identity} ")]
+            found["decisions doubled"] += (
+                len(rows) - len(set(rows)) + sum(a == b for a, b in pairwise(decisions) if "by" not in a)
+            )
+        for identity, changes in self._changes.items():
+            decisions = self._decisions[identity]
+            published, is_scored = {(each.get("by"), each["label"]) for each in decisions}, False
+            for by, label, is_fresh in changes:
+                is_scored = is_scored or is_fresh or (by, label) in published
+                found["decisions lost"] += is_scored and (by, label) not in published
+                was_scored, is_scored = is_scored, is_scored and label != "unsure"
+            if was_scored and (label := self._last_labels[identity]):
+                found["last decisions that differ from the label"] += not decisions or decisions[-1]["label"] != label
+        return found
 
     def _model(self):
         database = Database(Settings(redis_url=self._deployment.url))

@@ -29,7 +29,13 @@ def send_one_tick(server, chance, ids):
         common = [f"word{chance.randrange(500)}" for _ in range(8)]
         return " ".join(common + ["".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=8)) for _ in range(4)])
 
-    messages = [{"id": f"m{next(ids)}", "text": text()} for _ in range(MESSAGES_A_SECOND // TICKS_A_SECOND)]
+    messages = [
+        {"id": f"m{next(ids)}", "text": text(), "author": f"a{next(ids)}"}
+        for _ in range(MESSAGES_A_SECOND // TICKS_A_SECOND)
+    ]
+    messages[0]["text"] = " ".join(
+        random.Random(int(time.time()) // 5).choices(["ab", "cd", "ef", "gh", "ij", "kl"], k=12)
+    )  # floods
     labels = [
         {"id": message["id"], "label": chance.choice(["spam", "normal"])} | (message if number % 2 else {})
         for number, message in enumerate(chance.sample(messages, LABELS_A_SECOND // TICKS_A_SECOND))

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import webbrowser
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
@@ -18,6 +19,7 @@ import click
 from msgspec.structs import replace
 
 from spamd import Client, Message, sample
+from spamd.admin.waiting import waiting_groups
 from spamd.cli.common import printable, progress, verdict_line
 from spamd.engine.configure import store_settings
 from spamd.errors import UnavailableError
@@ -29,7 +31,7 @@ from spamd.training.corpus import Corpus
 from spamd.training.files.reading import opened
 from spamd.training.teaching import teach
 
-_MOST_TAUGHT, _SHOWN = 5000, 8
+_MOST_TAUGHT, _SHOWN, _WAVE = 5000, 8, 300
 
 
 def in_browser() -> None:
@@ -42,6 +44,7 @@ def in_browser() -> None:
         client.learn_many(sample.examples())
         _heading(f"The review page is at  {(url := f'http://{address}/#token={token}')}  Ctrl-C ends the demo.")
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        client.classify_many(sample.wave(_WAVE))
         chance, pairs = random.Random(1), sample.live()
         for number, (message, label) in enumerate(cycle(chance.sample(pairs, len(pairs))), 1):
             client.classify(replace(message, id=f"m{number}"))
@@ -64,7 +67,33 @@ def of_sample() -> None:
         click.echo(f"  {client.learn(Message(id='new'), 'spam')}")
         _heading("The next one like it is caught at once")
         _show(client, Message(sample.NEW_SPAM_AGAIN, id="next"))
+        _clear_wave(client)
     _heading("Nothing was kept. To see the review page:  spamd demo --web   To start for real:  spamd run")
+
+
+def _clear_wave(client: Client) -> None:
+    posts = sample.wave(_WAVE)
+    _heading(f"{_WAVE} posts come in a wave, in words that look normal")
+    for message in posts[:2]:
+        _show(client, message)
+    client.classify_many(posts[2:])
+    ids, states = {each.id for each in posts}, dict[str | None, str]()
+
+    def follow() -> Counter[str]:
+        for result in client.results("demo", idle_seconds=0.5):
+            states[result.id] = "held" if result.unsure else "hidden" if result.is_sure_spam else "shown"
+        return Counter([states[each] for each in ids])
+
+    _heading("They wait for a person as one group. A program that reads verdicts and decisions holds them back")
+    deadline = time.monotonic() + 30
+    while (counts := follow())["held"] < _WAVE // 2 and time.monotonic() < deadline:
+        pass
+    click.echo(f"  {counts['held']} held, {counts['hidden']} hidden, {counts['shown']} shown")
+    first = waiting_groups(client._database, [client.model], 0, 1).groups[0].id
+    _heading(f"A moderator labels the group:  XADD spamd:feedback * id {first} label spam")
+    client.learn(Message(id=first), "spam")
+    counts = follow()
+    click.echo(f"  {counts['held']} held, {counts['hidden']} hidden, {counts['shown']} shown")
 
 
 def of_files(names: tuple[str, ...], given: dict[str, Any]) -> None:
@@ -97,7 +126,7 @@ def _play(client: Client, corpus: Corpus) -> None:
 
 @contextmanager
 def _daemon(models: dict[str, ModelSettings], model: str, **variables: str) -> Iterator[Client]:
-    _heading("Starting a throwaway Redis and a worker (the first start compiles, for some seconds)")
+    _heading("Starting a throwaway Redis and a worker (the first start compiles, for up to half a minute)")
     with throwaway() as server:
         database = Database(Settings(redis_url=server.url))
         store_settings(database, models, overwrite=True)
