@@ -176,7 +176,7 @@ def fuzz(folder, arguments):
 
     # Numba cannot compile instrumented code.
     root = Path(__file__).parents[1]
-    files = [path.relative_to(root) for path in root.glob("spamd/**/*.py") if "@compiled" in path.read_text()]
+    files = [path.relative_to(root) for path in root.glob("spamd/**/*.py") if "from spamd.compiled" in path.read_text()]
     loops = [] if os.environ.get("NUMBA_DISABLE_JIT") else [".".join(path.with_suffix("").parts) for path in files]
     with atheris.instrument_imports(include=["spamd"], exclude=loops):
         from spamd.errors import InputError

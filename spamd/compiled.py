@@ -28,13 +28,23 @@ before_compiling: list[Callable[[], object]] = []
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(loop)
-    if dispatcher is not loop:  # Numba would compile it again for each constant that another loop passes
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
+    dispatcher = _dispatcher(loop)
     with suppress(RuntimeError):  # this user can write to no cache folder
         dispatcher._cache = _Cache(dispatcher) if dispatcher is not loop else None
     return cast("Callable[P, R]", dispatcher)
+
+
+def inner(loop: Callable[P, R]) -> Callable[P, R]:
+    """For a loop that only other loops call. It compiles faster, and is cached within them. Python cannot call it."""
+    return cast("Callable[P, R]", _dispatcher(loop, no_cpython_wrapper=True))
+
+
+def _dispatcher(loop: Callable[..., object], **options: bool) -> Any:
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(loop)
+    if dispatcher is not loop:  # Numba would compile it again for each constant that another loop passes
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
+    return dispatcher
 
 
 def _prefetch(typing: Any, array: Any, index: Any) -> Any:

@@ -12,7 +12,7 @@ STEPS = {
     "publish": re.compile(rb":verdicts\r\n\S+\r\n\S+:ids\r\n"),
     "index": re.compile(rb":ids:cursor\r\n"),
     "follow": re.compile(rb":log\r\n\$\d+\r\n[\d-]*\r\n"),
-    "commit": re.compile(rb":applied\r\n\S+\r\n\S+:order:"),
+    "commit": re.compile(rb":applied\r\n\S+\r\n\S+:(labels|outbox)\r\n"),
     "settle": re.compile(rb":rejects\r\n\S+\r\n\S+:lease\r\n"),
 }
 

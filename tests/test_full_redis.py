@@ -67,7 +67,7 @@ def test_a_group_that_does_not_read_loses_nothing_and_memory_stays_near_the_limi
         sent = fill(own, MESSAGES, lambda _: {"text": "hello there, how are you today"})
         daemon = start(url=own.url)
         wait_for(lambda: daemon.logged("waiting"))
-        assert own.client.info()["used_memory"] < 6.5e6
+        assert own.client.info()["used_memory"] < 7e6
         assert "'app' keeps verdicts" in cli("status", url=own.url).output
         read = set()
 

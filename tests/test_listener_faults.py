@@ -23,26 +23,27 @@ RIGGED = """
 import time
 from pathlib import Path
 from spamd.cli import main
-from spamd.engine import body, engine, model
+from spamd.engine import engine, model
+from spamd.store import body
 from spamd.listeners import marking
 from spamd.listeners.web import review
 
 def rig(owner, name, applies=lambda *_: True):
     plain, gate = getattr(owner, name), Path(%r, name)
-    def rigged(*given):
+    def rigged(*given, **more):
         while gate.exists() and applies(*given):
             gate.with_suffix(".reached").touch()
             time.sleep(0.01)
         for word, fault in (("hungry", MemoryError), ("buggy", KeyError)):
             if f"{word}-{name}" in repr(given)[:10_000]:
                 raise fault
-        return plain(*given)
+        return plain(*given, **more)
     setattr(owner, name, rigged)
 
-rig(body, "read", lambda text, mail, _: len(text or mail or "") > 10_000)
+rig(body, "read", lambda text, mail, *_: len(text or mail or "") > 10_000)
 rig(review, "weighed_pieces")
 rig(marking, "marked")
-rig(engine.Engine, "classify")
+rig(engine, "classify")
 rig(engine.Engine, "learn")
 rig(model.Model, "_load", lambda self: self._wants_copy and self.store.name != "other")
 main()

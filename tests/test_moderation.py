@@ -123,7 +123,7 @@ def test_the_queue_outlasts_traffic_and_follows_the_model_and_the_ids(app, serve
 
 
 def test_a_flood_waits_as_one_group_and_is_never_spam_by_itself(app):
-    assert not any(each.unsure for each in app.send(**copies(PASSES, 19), **copies("see you at lunch", 40, "t")))
+    assert not any(each.unsure for each in app.send(**copies(PASSES, 19), **copies("I am at home, thanks", 40, "t")))
     assert app.queue() == {}
     app.send(**copies(PASSES, 1, "twentieth"))
     assert sorted(each[1:] for each in app.decisions()) == [("unsure", "flood")] * 20

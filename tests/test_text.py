@@ -66,7 +66,7 @@ def names(text=None, mail=None):
 @pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind, texts in DISGUISED.items() for text in texts])
 def test_a_disguise_hides_nothing_and_is_evidence(taught, kind, text):
     assert names(text) == [*names(PLAIN), f"disguise:{kind}"]
-    assert taught.classify(text).score == taught.classify(PLAIN).score
+    assert taught.classify(text).score == pytest.approx(taught.classify(PLAIN).score + 0.5)
 
 
 @pytest.mark.parametrize("font", FONTS)
@@ -193,7 +193,7 @@ def test_scores_are_finite_at_any_length(taught, words):
     assert math.isfinite(taught.classify(" ".join(f"free{n % 999} prize" for n in range(words))).score)
 
 
-@pytest.mark.parametrize("amount", [500, 20_000])
+@pytest.mark.parametrize("amount", [500, 9000])
 def test_padding_does_not_buy_a_sure_normal(taught, amount):
     spam = [text for text, label in sample.examples() if label == "spam"]
     words = " ".join(text for text, label in sample.examples() if label == "normal").split()

@@ -16,7 +16,7 @@ FRAGILE = """
 import os
 from spamd.cli import main
 from spamd.daemon import entries
-from spamd.engine import body
+from spamd.store import body
 
 def read(text, *rest, read=entries.read):
     return os._exit(%d) if text == "fatal" else read(text, *rest)

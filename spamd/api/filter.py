@@ -86,7 +86,9 @@ class Filter(Interface):
                 verdicts[start + place].id = message.id
         return verdicts
 
-    def _teach(self, labelled: Iterable[tuple[Given, str | None]], by: str, group: bool | None) -> list[Outcome]:
+    def _teach(
+        self, labelled: Iterable[tuple[Given, str | None]], by: str = "", group: bool | None = None
+    ) -> list[Outcome]:
         outcomes: list[Outcome] = []
         pairs = ((as_message(message), label) for message, label in labelled)
         for batch in batches(pairs, lambda pair: pair[0].size, 2 * FEEDBACK_BATCHES):

@@ -29,30 +29,25 @@ from spamd.text import alphabet
 
 # The alphabets of Europe and the Middle East, symbols, styled letters and emoji.
 _COMMON_BLOCKS = (0, 0x700), (0x2000, 0x27C0), (0x1D400, 0x1D800), (0x1F100, 0x1FB00)
-_MAIL = (
-    b"Content-Type: text/html\n\n<style></style><p hidden id=&lt;>a</p><font color=a hidden></font>warm www.up.example"
-)
+_PAGE = "<style></style><p hidden id=&lt;>a</p><font color=a hidden></font>warm up"
 
 
 @cache
 def warm_up() -> None:
-    """Where they must be compiled, a second process compiles those for mail meanwhile, into the cache."""
+    """Where they must be compiled, a second process compiles those for HTML meanwhile, into the cache."""
     with ExitStack() as helper:
-        before_compiling.append(lambda: helper.callback(_compile_mail_aside()))
+        before_compiling.append(lambda: helper.callback(_compile_html_aside()))
         try:
             _warm_up_words()
+            read(None, b"Subject: a\n\nb")
         finally:
             before_compiling.clear()
-    warm_up_mail()
+    read(None, b"Content-Type: text/html\n\n" + _PAGE.encode())
 
 
-def warm_up_mail() -> None:
-    read(None, _MAIL)
-
-
-def _compile_mail_aside() -> Callable[[], object]:
+def _compile_html_aside() -> Callable[[], object]:
     """Gives a way to wait for it."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as own; own.warm_up_mail()"
+    code = f"import sys; sys.path[:] = {sys.path!r}; from spamd.message.html import read_html; read_html({_PAGE!r})"
     if Path(sys.executable).name.startswith("python"):  # an embedding program may be named there
         with suppress(OSError):
             return subprocess.Popen([sys.executable, "-c", code], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL).wait

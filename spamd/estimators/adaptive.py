@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, inner
 from spamd.estimators.authors import add_records, doubt_by_records
 from spamd.estimators.bars import Bars, bars_of, plain_totals, spam_bar
 from spamd.estimators.base import Estimator, Flags, Floats, LookUp, Scores, Totals
@@ -31,7 +31,7 @@ _SURPRISE_WEIGHT, _SURPRISE_ALPHA, _SURPRISE_BALANCE = 4.0, 1.75, 0.62
 _LENGTH_EXPONENT, _SUBJECT_WEIGHT, _FEW = 0.52, 3.0, 3
 _DISGUISE = 0.5
 _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages, and some look bad by chance
-_SPAM_IN_THE_MIDDLE = 2.0
+_SPAM_IN_THE_MIDDLE, _SPAM_IN_A_RARE_LENGTH = 2.0, 1.0
 _LONG, _RARE_LENGTH, _UNUSUAL_LENGTH = 200, 0.015, 0.05
 _PASSAGES = (24, 48, 96, 192)  # in features
 _ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
@@ -100,14 +100,14 @@ def _maturity(totals: Totals) -> float:
     return 1 - _FEW / (_FEW + min(totals.counted) + 1)
 
 
-@compiled
+@inner
 def _damping(spans: Indices, start: int, end: int) -> float:
     while spans[end - 1, FAMILY] >= FIRST_DISGUISE:  # a disguise does not dilute what it hid
         end -= 1
     return float(float(end - start) ** -_LENGTH_EXPONENT)
 
 
-@compiled
+@inner
 def _family_weight(family: int) -> float:
     return _SUBJECT_WEIGHT if SUBJECT_WORDS <= family <= SUBJECT_PAIRS else 1.0
 
@@ -195,14 +195,14 @@ def _doubt(
     return unsure
 
 
-@compiled
+@inner
 def _hides_spam(sums: Floats, body: int, as_long: float) -> bool:
     """Padding can outvote a spam, but cannot change what its passage would score alone.
 
-    ``as_long`` is the share of the winner's examples that are about as long. Where few are, length is itself a sign.
+    ``as_long`` is the share of the winner's examples that are about as long. Where few are, less is suspect.
     """
-    found = body >= _LONG and as_long < _RARE_LENGTH
-    within = _SPAM_AT_AN_END if as_long < _UNUSUAL_LENGTH else _SPAM_WITHIN
+    found, within = False, _SPAM_AT_AN_END if as_long < _UNUSUAL_LENGTH else _SPAM_WITHIN
+    within = _SPAM_IN_A_RARE_LENGTH if body >= _LONG and as_long < _RARE_LENGTH else within
     for size in range(1, min(body // 2, len(_ALONE)) if body >= 2 * _PASSAGES[0] else 0):
         found |= max(sums[size], sums[body] - sums[body - size]) > _SPAM_AT_AN_END * _ALONE[size]
     for size in _PASSAGES:

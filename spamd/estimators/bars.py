@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from spamd.compiled import compiled
+from spamd.compiled import inner
 from spamd.estimators.base import Totals
 from spamd.features.fingerprint import BANDS
 from spamd.weight import UNIT
@@ -36,7 +36,7 @@ def bars_of(totals: Totals, spam: int, cut_off: float) -> Bars:
     return Bars(_SURE_OTHER + young, usual, lowest, max(_ALWAYS_SURE_SPAM, lowest))
 
 
-@compiled
+@inner
 def spam_bar(bars: Bars, plain: float, near_duplicates: int) -> float:
     """``plain`` is the plain counts' part of the score, which a few wrong labels cannot sway."""
     bar = min(bars.usual - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM) - _NEAR_DUPLICATE_CREDIT * min(near_duplicates, 3)

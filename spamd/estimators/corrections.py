@@ -5,7 +5,7 @@ A band's plain count is the number of examples that have it. The surprise column
 
 import numpy as np
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, inner
 from spamd.estimators.base import Flags, Floats
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
@@ -68,7 +68,7 @@ def tally(
     return found
 
 
-@compiled
+@inner
 def undisputed(counts: Counts, first: int, label: int) -> int:
     """How many near-duplicates of the fingerprint that starts at a row have a label, unless any has another."""
     most = 0
@@ -92,7 +92,7 @@ def mostly_labelled(counts: Counts, offsets: Indices, label: int) -> Flags:
     return found
 
 
-@compiled
+@inner
 def _corrected_to(counts: Counts, first: int, spans: Indices, start: int, end: int) -> int:
     """The label that corrections give to the fingerprint that starts at a row, or -1."""
     half, label, ahead = counts.shape[1] // 2, -1, 0

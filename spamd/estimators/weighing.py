@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, inner
 from spamd.estimators.base import Flags, Floats, Scores, Totals, support
 from spamd.estimators.corrections import IN_STEP, OWN, OWN_VOTES, RIVALS, SHARED_BANDS, VOTE, tally
 from spamd.estimators.table import Counts
@@ -88,7 +88,7 @@ def _surprise_and_doubt(
     return found
 
 
-@compiled
+@inner
 def _repeats_spam(counts: Counts, spans: Indices, start: int, end: int, spam: int) -> bool:
     """Whether many of a message's pairs were taught only by spam.
 
@@ -102,6 +102,6 @@ def _repeats_spam(counts: Counts, spans: Indices, start: int, end: int, spam: in
     return taught > _WAVE_SHARE * pairs
 
 
-@compiled
+@inner
 def _logistic(odds: float) -> float:
     return 0.5 + 0.5 * math.tanh(odds / 2)

@@ -7,7 +7,7 @@ common share a band with probability J². Numbers and punctuation are passed ove
 
 import numpy as np
 
-from spamd.compiled import Codes, Indices, compiled
+from spamd.compiled import Codes, Indices, inner
 from spamd.features.keys import Keys
 from spamd.text.words import FIRST_TOKEN
 
@@ -19,7 +19,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _PERMUTATIONS = (np.full(2 * BANDS, 0xD1342543DE82EF95, np.uint64).cumprod() >> np.uint64(32)).astype(np.uint32) | 1
 
 
-@compiled
+@inner
 def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int) -> Keys:
     """A row of hashes for each message. Bands are of its first two sections, the body and the subject."""
     found, lowest = np.empty((messages, HASHES), np.uint64), np.empty(2 * BANDS, np.uint32)
@@ -49,7 +49,7 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
     return found
 
 
-@compiled
+@inner
 def is_letter(code: int) -> bool:
     """Of a folded code point. The gaps hold punctuation, symbols and emoji."""
     if code < 0xC0:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamd.compiled import Codes, Indices, code_points, compiled
+from spamd.compiled import Codes, Indices, code_points, compiled, inner
 from spamd.features.columns import bounded, column_values
 from spamd.features.fingerprint import HASHES, fingerprints
 from spamd.features.keys import (
@@ -93,7 +93,7 @@ def _values(document: Document) -> str:
     return "\n".join(names + [f"link:{registered_domain(host)[-100:]}" for host in hosts])
 
 
-@compiled
+@inner
 def is_mail(spans: Indices, start: int, end: int) -> bool:
     """Of the message with these features."""
     at = start

@@ -6,7 +6,7 @@ Scanners and mailboxes add theirs between scoring and learning, under names that
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, inner
 from spamd.message.headers import END, NAME, NAME_END, NAME_START, START, number
 
 VALUE_BYTES = 200
@@ -63,7 +63,7 @@ def envelope_of(block: bytes, fields: Indices) -> NDArray[np.uint8]:
     return lines[: max(size - 1, 0)]
 
 
-@compiled
+@inner
 def _passing(block: bytes, start: int, end: int) -> tuple[int, int, int]:
     """What never comes again of a hop: the span of its queue id, and where its date starts."""
     for at in range(end - 1, start - 1, -1):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamd import limits
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled, inner
 
 NAME, NAME_START, NAME_END, START, END = range(5)
 """The columns of a field: its name's number, and the spans of its name and its value."""
@@ -119,7 +119,7 @@ def _name(raw: bytes, start: int, stop: int) -> tuple[int, int, int]:
     return name, end, at + 1 if start < end and at < stop and raw[at] == _COLON else 0
 
 
-@compiled
+@inner
 def _line_end(raw: bytes, at: int, stop: int) -> int:
     while at < stop and raw[np.uint32(at)] != _NEWLINE:
         at += 1

@@ -5,7 +5,7 @@ These loops read plain colours, and say "may" of whatever they do not understand
 
 import numpy as np
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, compiled, inner
 from spamd.message.names import (
     COLOUR,
     GROUND,
@@ -39,13 +39,13 @@ _IMPORTANT, _IMPORTANT_LENGTH = number(COLOUR, "!important"), len("!important")
 _TRANSPARENT, _NONE, _SMALLER, _URL = (number(COLOUR, word) for word in ("transparent", "none", "smaller", "url("))
 
 
-@compiled
+@inner
 def near(one: int, other: int) -> bool:
     red, green = abs((one >> 16) - (other >> 16)), abs((one >> 8 & 255) - (other >> 8 & 255))
     return max(red, green, abs((one & 255) - (other & 255))) <= NEAR
 
 
-@compiled
+@inner
 def _hexadecimal(html: Codes, start: int, stop: int) -> int:
     digits, value = stop - start, 0
     for at in range(start, stop):
@@ -56,7 +56,7 @@ def _hexadecimal(html: Codes, start: int, stop: int) -> int:
     return KNOWN | value if digits else UNCLEAR
 
 
-@compiled
+@inner
 def plain_colour(html: Codes, start: int, stop: int) -> int:
     """A CSS colour in hexadecimal or by name; 0 for none, else UNCLEAR."""
     if start < stop and html[start] == _HASH:
@@ -87,7 +87,7 @@ def legacy_colour(html: Codes, start: int, stop: int) -> int:
     return int(KNOWN | channels[0] >> shift << 16 | channels[1] >> shift << 8 | channels[2] >> shift)
 
 
-@compiled
+@inner
 def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, int, int]:
     """Where the next declaration ends; INK, GROUND, SOURCE (an image), HIDES or 0; and its colour."""
     name, start, end, quote, depth, unclear = PROPERTY, 0, 0, 0, 0, False
@@ -128,7 +128,7 @@ def declaration(html: Codes, at: int, stop: int, in_sheet: bool) -> tuple[int, i
     return at, HIDES if unclear else 0, 0
 
 
-@compiled
+@inner
 def _extreme(html: Codes, start: int, stop: int, kind: int) -> bool:
     """Whether a font size may be tiny, or an offset far."""
     at = start

@@ -7,7 +7,7 @@ import numpy as np
 from webcolors import name_to_hex
 from webcolors import names as colour_names
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, inner
 
 TAG, ATTRIBUTE, PROPERTY, COLOUR, REFERENCE = range(1, 6)
 """A name's number starts from its family."""
@@ -95,29 +95,29 @@ def _table() -> np.ndarray:
 _TABLE = _table()
 
 
-@compiled
+@inner
 def extended(name: int, code: int) -> int:
     return (name * _FACTOR + int(code)) & _MASK
 
 
-@compiled
+@inner
 def lower(code: int) -> int:
     return int(code) + 32 * (65 <= code <= 90)
 
 
-@compiled
+@inner
 def blank(code: int) -> bool:
     return (code == 32) | (code == 10) | (code == 9) | (code == 13) | (code == 12)
 
 
-@compiled
+@inner
 def number_at(codes: Codes, start: int, stop: int, family: int) -> int:
     for at in range(start, stop):
         family = extended(family, lower(codes[np.uint32(at)]))
     return family
 
 
-@compiled
+@inner
 def meaning_of(name: int) -> int:
     """0 for a name that is not known."""
     slot = name & (_SLOTS - 1)
@@ -126,7 +126,7 @@ def meaning_of(name: int) -> int:
     return int(_TABLE[slot, 1])
 
 
-@compiled
+@inner
 def digit(code: int) -> int:
     """Its value as a hexadecimal digit, or 16."""
     return int(code) - 48 if 48 <= code <= 57 else lower(code) - 87 if 97 <= lower(code) <= 102 else 16

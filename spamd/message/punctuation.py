@@ -3,7 +3,7 @@
 Where CSS has rules of its own for broken text, these loops give up.
 """
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, inner
 from spamd.message.hints import UNCLEAR
 from spamd.message.names import TAG, blank, number, number_at
 
@@ -13,7 +13,7 @@ _URL, _HTML_COMMENT, _END_OF_HTML_COMMENT = (number(TAG, each) for each in ("url
 _DEEPEST = 1 << 32
 
 
-@compiled
+@inner
 def after_blanks(html: Codes, at: int, stop: int) -> int:
     """And after comments, and the marks of HTML's comments, between rules."""
     while at < stop:
@@ -30,7 +30,7 @@ def after_blanks(html: Codes, at: int, stop: int) -> int:
     return at
 
 
-@compiled
+@inner
 def next_sign(html: Codes, at: int, stop: int) -> int:
     """Where the next brace or semicolon is; else ``stop``, or UNCLEAR."""
     brackets, quote, in_url, escaped = 1, 0, False, False  # after its first, a bit for each open bracket: 1 if round
@@ -65,7 +65,7 @@ def next_sign(html: Codes, at: int, stop: int) -> int:
     return stop
 
 
-@compiled
+@inner
 def block_end(html: Codes, at: int, stop: int) -> tuple[int, bool]:
     """What follows its closing brace, or UNCLEAR; and whether it holds other blocks."""
     depth, is_nested = 1, False
@@ -78,7 +78,7 @@ def block_end(html: Codes, at: int, stop: int) -> tuple[int, bool]:
     return min(at, stop), is_nested
 
 
-@compiled
+@inner
 def _after_comment(html: Codes, at: int, stop: int) -> int:
     while at < stop and not (html[at] == _STAR and html[at + 1] == _SLASH):
         at += 1

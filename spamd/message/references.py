@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spamd.compiled import Codes, code_points, compiled
+from spamd.compiled import Codes, code_points, compiled, inner
 from spamd.message.names import REFERENCE, digit, extended, lower, meaning_of
 
 AMPERSAND, _HASH, _X, _SEMICOLON, _EQUALS, _A, _Z = map(ord, "&#x;=az")
@@ -32,7 +32,7 @@ def _resolved(codes: Codes) -> Codes:
     return text[:size]
 
 
-@compiled
+@inner
 def reference(codes: Codes, first: int, stop: int, in_attribute: bool) -> tuple[int, int]:
     """Up to two characters, of 32 bits each, for what follows an ampersand; and where it ends."""
     if first + 1 < stop and codes[first] == _HASH:
@@ -64,6 +64,6 @@ def reference(codes: Codes, first: int, stop: int, in_attribute: bool) -> tuple[
     return code, end
 
 
-@compiled
+@inner
 def _in_name(code: int) -> bool:
     return _A <= lower(code) <= _Z or digit(code) < 10

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, compiled, inner
 from spamd.message import names
 from spamd.message.hints import BLACK, LINK_BLUE, WHITE, near
 from spamd.message.names import MAY_HIDE, PICTURED, SHEET, UNFOLDED, VOID, blank, number
@@ -119,7 +119,7 @@ def suspects(html: Codes, tags: Tags, elements: Elements, quirks: bool, states: 
     return found
 
 
-@compiled
+@inner
 def _may_be_alike(ink: int, ground: int, loose: int, ink_bits: int, colours: Numbers) -> bool:
     """Whether any of an element's possible inks is near any of its possible grounds."""
     alike, bit = near(ink, ground), FIRST_COLOUR

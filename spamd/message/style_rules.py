@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd import limits
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, compiled, inner
 from spamd.message import names
 from spamd.message.hints import UNCLEAR, declaration
 from spamd.message.names import CLOSING, IN_SVG, SHEET, blank, extended, lower, number
@@ -68,7 +68,7 @@ def rules_in(html: Codes, tags: Tags) -> Rules:
     return Rules(selectors[: max(count, 0)], colours, words, bounds, is_clear and count >= 0)
 
 
-@compiled
+@inner
 def effects_on(rules: Rules, tags: int) -> tuple[Numbers, int]:
     """For each tag, and last for the root elements; and those of all rules."""
     selectors, _, words, bounds, _ = rules
@@ -102,7 +102,7 @@ def idle_rules(rules: Rules, styled: NDArray[np.int32]) -> Numbers:
     return spans[:count]
 
 
-@compiled
+@inner
 def _in_word(code: int) -> bool:
     return (97 <= lower(code) <= 122) | (48 <= code <= 57) | (code == _DASH) | (code == _UNDERSCORE)
 
@@ -112,7 +112,7 @@ def _key(word: int) -> int:
     return max((word ^ word >> 12) & (KEYS - 1), NEVER + 1)
 
 
-@compiled
+@inner
 def _word(html: Codes, at: int) -> tuple[int, int]:
     """Its number, and its end."""
     word = names.TAG
@@ -121,7 +121,7 @@ def _word(html: Codes, at: int) -> tuple[int, int]:
     return word, at
 
 
-@compiled
+@inner
 def _words(html: Codes, tags: Tags, present: NDArray[np.bool_]) -> tuple[NDArray[np.int16], NDArray[np.int32]]:
     """The keys of the words in each opening tag. Marks them as present."""
     words, bounds = np.empty(len(html) // 2 + 2 if len(tags) else 2, np.int16), np.empty(len(tags) + 2, np.int32)
@@ -151,7 +151,7 @@ def _words(html: Codes, tags: Tags, present: NDArray[np.bool_]) -> tuple[NDArray
     return words, bounds
 
 
-@compiled
+@inner
 def _read_sheet(
     html: Codes, at: int, stop: int, present: NDArray[np.bool_], selectors: Numbers, count: int, colours: Numbers
 ) -> int:
@@ -185,7 +185,7 @@ def _read_sheet(
     return count
 
 
-@compiled
+@inner
 def _selector(html: Codes, at: int, stop: int, present: NDArray[np.bool_]) -> tuple[int, int]:
     """Its key, which is a word that its subject must have; and where the next selector starts."""
     key, depth, quote, is_new, never = ANY, 0, 0, False, False
@@ -224,7 +224,7 @@ def _selector(html: Codes, at: int, stop: int, present: NDArray[np.bool_]) -> tu
     return NEVER if never else key, at + 1
 
 
-@compiled
+@inner
 def _effects(html: Codes, at: int, stop: int, colours: Numbers) -> int:
     effects = 0
     while at < stop:

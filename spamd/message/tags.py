@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, compiled, inner
 from spamd.message import names
 from spamd.message.hints import UNCLEAR, declaration, legacy_colour
 from spamd.message.names import (
@@ -98,12 +98,12 @@ def tags_of(html: Codes) -> Tags:
     return tags[:count]
 
 
-@compiled
+@inner
 def _ends_name(code: int) -> bool:
     return code <= _CLOSE and (code in (_CLOSE, _SLASH) or blank(code))
 
 
-@compiled
+@inner
 def _attributes(html: Codes, at: int, tag: int, flags: int, tags: Tags, row: int) -> tuple[int, int]:
     """Where the tag's closing bracket is, and its flags. Its link and colours go into its row."""
     seen = 0
@@ -154,7 +154,7 @@ def _attributes(html: Codes, at: int, tag: int, flags: int, tags: Tags, row: int
     return at, flags
 
 
-@compiled
+@inner
 def _value(html: Codes, start: int) -> tuple[int, int, int]:
     """Its span, and where the tag goes on."""
     while blank(html[np.uint32(start)]):
@@ -170,7 +170,7 @@ def _value(html: Codes, start: int) -> tuple[int, int, int]:
     return start, stop, stop
 
 
-@compiled
+@inner
 def _attribute_colour(html: Codes, start: int, stop: int) -> int:
     for at in range(start, stop):
         if html[at] == AMPERSAND:
@@ -178,7 +178,7 @@ def _attribute_colour(html: Codes, start: int, stop: int) -> int:
     return legacy_colour(html, start, stop)
 
 
-@compiled
+@inner
 def _coloured(tags: Tags, row: int, column: int, colour: int) -> int:
     """Of two colours on one tag, the CSS code must choose."""
     other = tags[row, column]
@@ -186,7 +186,7 @@ def _coloured(tags: Tags, row: int, column: int, colour: int) -> int:
     return MAY_HIDE * (colour == _WITH_REFERENCE or (other != 0 and other != colour))
 
 
-@compiled
+@inner
 def _comment_end(html: Codes, first: int) -> int:
     """As browsers have it, ``<!-->`` is a whole comment, and ``--!>`` ends one."""
     for at in range(first, len(html)):
@@ -197,7 +197,7 @@ def _comment_end(html: Codes, first: int) -> int:
     return len(html)
 
 
-@compiled
+@inner
 def _raw_text_end(html: Codes, first: int, name: int) -> int:
     """Where the closing tag starts."""
     for start in range(first, len(html) - len(PADDING)):

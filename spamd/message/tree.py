@@ -6,7 +6,7 @@ Tree builders take quadratic time on nested or misnested tags, and senders choos
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import compiled
+from spamd.compiled import compiled, inner
 from spamd.message import names
 from spamd.message.names import (
     CELL,
@@ -93,12 +93,12 @@ def elements_of(tags: Tags) -> Elements:
     return elements[:count]
 
 
-@compiled
+@inner
 def _in_drawing(tags: Tags, tag: int) -> bool:
     return bool(tags[tag, FLAGS] & IN_SVG)
 
 
-@compiled
+@inner
 def _add(tags: Tags, elements: Elements, new: int, tag: int, top: int, reopened: bool) -> None:
     name, flags = tags[tag, NAME], tags[tag, FLAGS]
     elements[new, TAG], elements[new, _BELOW] = tag, top
@@ -108,7 +108,7 @@ def _add(tags: Tags, elements: Elements, new: int, tag: int, top: int, reopened:
     elements[new, _IN_P] = name == _P or (elements[top, _IN_P] != 0 and not flags & SCOPE and name != _BUTTON)
 
 
-@compiled
+@inner
 def _open_element(tags: Tags, elements: Elements, top: int, name: int, flags: int, closing: bool) -> int:
     """The open element that a tag ends. For the opening tag of a row or cell, the one that it goes into."""
     for _ in range(_DEEPEST_SEARCH):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Codes, Indices, compiled
+from spamd.compiled import Codes, Indices, compiled, inner
 from spamd.features.fingerprint import is_letter
 from spamd.features.keys import Keys
 from spamd.moderation.sketches import word_at
@@ -44,13 +44,13 @@ def _is_word(first: int) -> bool:
     return is_letter(first) or _ZERO <= first < _ZERO + 10
 
 
-@compiled
+@inner
 def _extended(key: np.uint64, codes: Codes, starts: Indices, token: int, is_spaced: int) -> np.uint64:
     """With the space after the word; or without, since spaced letters do not show where a word ends."""
     return word_at(codes, starts[token], starts[token + 1] - is_spaced, key)
 
 
-@compiled
+@inner
 def _slot(keys: Keys, key: np.uint64) -> int:
     slot = int(key >> np.uint64(33)) & (len(keys) - 1)
     while keys[slot] and keys[slot] != key:

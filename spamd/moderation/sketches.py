@@ -8,7 +8,7 @@ to hide a whole group by.
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Codes, Indices, compiled
+from spamd.compiled import Codes, Indices, compiled, inner
 from spamd.features.fingerprint import is_letter
 from spamd.text.words import FIRST_TOKEN
 
@@ -26,7 +26,7 @@ _COMMON = 0.35
 _KEYS = 12
 
 
-@compiled
+@inner
 def word_at(codes: Codes, start: int, end: int, sofar: np.uint64) -> np.uint64:
     for at in range(np.uint32(start), np.uint32(end)):
         sofar = (sofar + np.uint64(codes[at])) * _MIX
@@ -71,7 +71,7 @@ def likeness(one: Bytes, other: Bytes, of_flood: bool) -> float:
     return int(same) / (max(int(others), _OWN_SHARE * int(own)) if of_flood else (int(own) + int(others)) / 2)
 
 
-@compiled
+@inner
 def likest(bins: Bytes, floods: Bytes) -> int:
     """The flood that a sketch belongs to, or -1."""
     best, most = -1, LIKE_A_FLOOD
@@ -121,7 +121,7 @@ class Index:
         return _nearest(bins, self.rows, self.slots, least)
 
 
-@compiled
+@inner
 def slots_of(bins: Bytes, slots: int, keys: Indices) -> int:
     """Fill in a sketch's slots, and give their number."""
     before, count = np.uint64(0), 0

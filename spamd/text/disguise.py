@@ -5,7 +5,7 @@ The tokenizer calls this only for the few texts in which it sees a sign of one.
 
 import numpy as np
 
-from spamd.compiled import Codes, compiled
+from spamd.compiled import Codes, inner
 from spamd.text import alphabet
 from spamd.text.alphabet import DIGIT, LATIN, LATIN_LIKE, MARK, WORD
 from spamd.text.fonts import undo_font
@@ -19,7 +19,7 @@ _SEPARATORS = tuple(map(ord, " .-_*|~·•\xa0"))
 _UNSEEN = alphabet.INVISIBLE
 
 
-@compiled
+@inner
 def unmask(source: Codes, table: Codes, twins: Codes, looks: Codes) -> tuple[Codes, int]:
     """The text as a reader takes it, and the disguises found, as bits."""
     text, size = np.empty(len(source), np.uint32), 0
@@ -35,7 +35,7 @@ def unmask(source: Codes, table: Codes, twins: Codes, looks: Codes) -> tuple[Cod
     return text, (SPACED if is_spaced else 0) | (LOOK_ALIKE if is_font or is_mixed else 0)
 
 
-@compiled
+@inner
 def _join_spaced(text: Codes, table: Codes) -> tuple[Codes, bool]:
     """Join every run of lone letters, however short, and say whether one was long enough to be a disguise."""
 
@@ -58,7 +58,7 @@ def _join_spaced(text: Codes, table: Codes) -> tuple[Codes, bool]:
     return joined[:size], found
 
 
-@compiled
+@inner
 def _unmix(text: Codes, table: Codes, twins: Codes) -> bool:
     """If a word mixes scripts, move each word to one. Letters without a twin show which is meant."""
     scripts = leaning = 0

@@ -9,7 +9,7 @@ from importlib.resources import files
 import numpy as np
 import unicodedata2 as unicode
 
-from spamd.compiled import Codes, Indices, compiled
+from spamd.compiled import Codes, Indices, inner
 
 # An entry has the ASCII letter that a character passes for, if any, and then the number of its script.
 _LOOK, _SCRIPT_SHIFT = 127, 8
@@ -65,7 +65,7 @@ def _look_alikes() -> dict[str, str]:
     return {char: line[0] for line in lines for char in line[2:]}
 
 
-@compiled
+@inner
 def may_hold_font(text: Codes, looks: Codes) -> bool:
     """Whether four characters in a row pass for letters, and are neither plain nor simply Greek, Russian or such."""
     run = recent = before = 0
@@ -79,7 +79,7 @@ def may_hold_font(text: Codes, looks: Codes) -> bool:
     return found
 
 
-@compiled
+@inner
 def undo_font(text: Codes, looks: Codes) -> bool:
     """Rewrite the words whose scripts serve as a font, and say whether there were any."""
     fonts, start, found = _fonts(text, looks), 0, False
@@ -93,7 +93,7 @@ def undo_font(text: Codes, looks: Codes) -> bool:
     return found
 
 
-@compiled
+@inner
 def _word(text: Codes, start: int, looks: Codes) -> tuple[int, int, bool, int]:
     """A word's end, its scripts as bits, whether all of it passes for Latin, and how often its script changes."""
     end, scripts, is_alike, changes = start, 0, True, 0
@@ -105,7 +105,7 @@ def _word(text: Codes, start: int, looks: Codes) -> tuple[int, int, bool, int]:
     return end, scripts, is_alike, changes
 
 
-@compiled
+@inner
 def _fonts(text: Codes, looks: Codes) -> int:
     """The scripts that serve as a font, as bits."""
     tallies, stand_ins = np.zeros((_OTHER + 1, _CLASHES + 1), np.int32), np.zeros((_OTHER + 1, 26), np.uint32)
@@ -129,7 +129,7 @@ def _fonts(text: Codes, looks: Codes) -> int:
     return fonts
 
 
-@compiled
+@inner
 def _use(word: Codes, scripts: int, is_alike: bool, changes: int) -> int:
     """Whether a word shows its scripts to be the text's own, mixes them a little, or does so as no language does."""
     foreign = scripts >> _LATIN << _LATIN
@@ -146,7 +146,7 @@ def _use(word: Codes, scripts: int, is_alike: bool, changes: int) -> int:
     return _ODD if len(word) >= _SHORTEST_WORD and (changes > 1 or not is_one_script) else _MIXED
 
 
-@compiled
+@inner
 def _tally(word: Codes, looks: Codes, use: int, tallies: Indices, stand_ins: Codes) -> None:
     plain = 0
     for code in word:
@@ -168,7 +168,7 @@ def _tally(word: Codes, looks: Codes, use: int, tallies: Indices, stand_ins: Cod
         tallies[script, _CLASHES] += stand_ins[script, letter] != code
 
 
-@compiled
+@inner
 def _is_whole_font(tally: Indices, script: int) -> bool:
     """A font replaces most letters, consonants too, each by one stand-in. Languages have many letters of a kind."""
     letters, consonants = tally[_LETTERS], 0

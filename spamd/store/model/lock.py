@@ -67,7 +67,13 @@ class ModelLock:
 
     def erase(self) -> None:
         """Leave nothing, not even the settings."""
-        self._redis.call("UNLINK", self.store.keys.applied, self.store.keys.reported, *self._all_keys(self.store))
+        self._redis.call(
+            "UNLINK",
+            self.store.keys.applied,
+            self.store.keys.outbox,
+            self.store.keys.reported,
+            *self._all_keys(self.store),
+        )
 
     def _all_keys(self, store: ModelStore) -> list[str]:
         keys = store.keys
