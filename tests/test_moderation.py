@@ -53,7 +53,7 @@ def app(server, taught, listening, stack):
 
 
 def copies(text, count, name="c"):
-    return {f"{name}{n}": f"{text}{' ' * n}." for n in range(count)}
+    return {f"{name}{n}": f"{text}{' ' * n}" for n in range(count)}
 
 
 def test_each_label_on_a_scored_message_is_one_decision_through_every_interface(app, server, taught, cli):

@@ -54,6 +54,7 @@ def test_a_good_record_helps_a_text_but_no_mail(taught):
         ("allow --domain gifts.example", Message(SURE + " or other.com"), None),
         ("block --domain https://Evil.example/x", Message("see http://a.b.EVIL.example:80/c"), "spam"),
         ("block --domain evil.com", Message("see evil.com, today"), "spam"),
+        ("block --domain evil.com", Message("see http://%65vil.com"), "spam"),
         ("block --domain evil.com", Message("see ｅｖｉｌ.ｃ\u200bｏｍ today"), "spam"),
         ("block --domain evil.com", Message("not-evil.com evil.com.au notevil.com, evil com"), None),
         ("block --domain bücher.example", Message("see bücher.example"), "spam"),

@@ -23,7 +23,7 @@ from spamd.store.moderation.queued import QueueView
 from spamd.store.streams.partition import Partition, entry_order
 
 _TURN_SECONDS, _UPKEEP_SECONDS = 0.1, 1.0
-_PAUSE_WHEN_BUSY, _PAUSE_AFTER_REVISING = 3, 3  # times as long as the work took
+_PAUSE_WHEN_BUSY, _PAUSE_AFTER_REVISING = 7, 3  # times as long as the work took
 _DECIDED_MS = 86_400_000
 _SHARE_OF_MAXMEMORY = 0.1
 _PAGE = 500

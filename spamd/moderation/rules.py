@@ -1,5 +1,6 @@
 """Which rule, if any, decides for a message."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from spamd import limits
 from spamd.errors import InputError
 from spamd.message.document import Document, usual_author, well_formed
-from spamd.message.links import host_of, hosts_in, hosts_named_in, may_link, usual_host
+from spamd.message.links import host_of, hosts_in, hosts_named_in, usual_host
 from spamd.message.phishing import as_seen
 from spamd.moderation.phrases import Phrases, has_words
 from spamd.store.moderation.rules import Rule
@@ -16,6 +17,7 @@ from spamd.text.words import Tokens
 
 TEST_RULE = Rule("block", "phrase", "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X")
 """GTUBE, which every filter takes for spam, to test a set-up with."""
+_ESCAPED_HOST = re.compile(r"://[^\s/%]{0,253}+%")
 
 
 def checked(rule: Rule) -> Rule:
@@ -50,15 +52,18 @@ class Rules:
         for n in [n for n, each in enumerate(documents) if each.author in self._authors] if self._authors else ():
             found.setdefault(n, []).append(self._authors[documents[n].author])
         if self._domains:
-            for n in [n for n, d in enumerate(documents) if n in worded or d.envelope or d.hosts or may_link(d.text)]:
-                found.setdefault(n, []).extend(self._by_domain(documents[n], n in worded))
+            named = {n for n, numbers in worded.items() if any(self._worded[m][0].kind == "domain" for m in numbers)}
+            # An escape in a link hides its words.
+            named.update(n for n, each in enumerate(documents) if "%" in each.text and _ESCAPED_HOST.search(each.text))
+            for n in named.union([n for n, each in enumerate(documents) if each.envelope or each.hosts]):
+                found.setdefault(n, []).extend(self._by_domain(documents[n], n in named))
         best = {n: max(own, key=lambda each: each.action) for n, own in found.items() if own}
         return {n: rule for n, rule in best.items() if rule.action == "block" or not documents[n].is_forgeable}
 
     def _by_domain(self, document: Document, may_name: bool) -> Iterator[Rule]:
         """One allowed link must not vouch for another."""
-        hosts = [*document.hosts, *hosts_in(document.text)]
-        hosts += hosts_named_in(as_seen(f"{document.subject} {document.text}")) if may_name else ()
+        text = as_seen(f"{document.subject} {document.text}") if may_name else ""
+        hosts = [*document.hosts, *hosts_in(text), *hosts_named_in(text)] if text else document.hosts
         rules = list(map(self._of_host, hosts))
         yield from (
             each for each in rules if each and (each.action == "block" or (all(rules) and not document.envelope))
