@@ -107,6 +107,39 @@ def test_one_label_decides_a_group_and_one_undo_takes_it_back(app, server):
     assert app.decisions("c4") == [("c4", "normal", "label")]
 
 
+@pytest.mark.parametrize("how", ["erased", "edited", "set apart"])
+def test_a_group_stays_decided_when_the_labelled_member_leaves(app, cli, how):
+    app.send(**copies(ODD, 5))
+    app.client.learn(Message(id="c0"), "spam")
+    if how == "erased":
+        cli("erase", "--id", "c0", "--yes")
+    elif how == "edited":
+        app.send(c0=SURE)
+    else:
+        app.client.learn(Message(id="c0"), "normal", group=False)
+    app.client.learn(Message(id="c1"), "spam")
+    assert app.decisions("c2") == [("c2", "spam", "label")]
+    app.client.learn(Message(id="c3"), "normal", group=True)
+    assert app.decisions("c2")[-1] == ("c2", "normal", "label")
+
+
+def test_an_undone_exception_has_its_groups_label_again(app):
+    app.send(**copies(ODD, 5))
+    app.client.learn(Message(id="c0"), "spam")
+    for _ in range(2):
+        app.client.learn(Message(id="c1"), "normal")
+        app.client.forget(Message(id="c1"))
+    assert app.decisions("c1", "c2")[2:] == [("c1", "normal", "label"), ("c1", "spam", "undo")] * 2
+    assert app.queue() == {}
+
+
+def test_a_text_that_replaced_a_copy_is_not_in_the_flood(app):
+    app.send(**copies(PASSES, 19))
+    app.send(c0=ODD)
+    app.send(**copies(PASSES, 1, "twentieth"))
+    assert sorted(app.queue().values()) == [1, 19]
+
+
 def test_the_queue_outlasts_traffic_and_follows_the_model_and_the_ids(app, server, taught):
     app.send(old=ODD, edited="zither plinth okapi tundra")
     app.send(edited=SURE)

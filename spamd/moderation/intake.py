@@ -126,7 +126,8 @@ class Intake:
         group, known = queue.group(name) if name else None, queue.load(ids)
         if (group and group.label == NORMAL) or len({*ids}) < len(ids) / 2:  # the latter is one message, sent again
             return
-        waiting = {identity: each for identity, each in known.items() if each.state == "waiting"}
+        copies = {*zip(ids, self._entries[flood.places].tolist(), strict=True)}  # an id may mean another text by now
+        waiting = {n: each for n, each in known.items() if each.state == "waiting" and (n, each.entry) in copies}
         if not (group and group.is_flood):
             largest = Counter([each.group for each in waiting.values()]).most_common(1)
             name = largest[0][0] if largest else queue.new_group(b"", queue.now)

@@ -17,7 +17,6 @@ from spamd.store.moderation.queued import Group, Queued, member_prefix
 from spamd.store.streams.partitions import Partitions
 from spamd.store.streams.retained import LATEST, Retained, find
 
-_AGREEING = 3
 _MOST_LABELS, _AT_A_TIME = 100, 1000
 
 
@@ -66,12 +65,11 @@ def _apply(queue: Queue, label: Decided, retained: Queued | None) -> None:
     if not (message := message or (retained if is_undo else None)):
         return
     if not message.group or (label.group is False and queue.group_of(message).members > 1):
-        if message.group and (left := queue.group_of(message)).decider == label.id:
-            left.decider = b""
         message = replace(message, group=queue.new_group(b"", message.time))
     group = queue.group_of(message)
     if is_undo:
         group.labels.pop(label.id, None)
+        group.decider = b"" if group.decider == label.id else group.decider
     elif label.group or label.id in (group.id, group.decider):
         group.labels[label.id], group.decider = label.label, label.id
     elif len(group.labels) < _MOST_LABELS or label.id in group.labels:
@@ -79,17 +77,14 @@ def _apply(queue: Queue, label: Decided, retained: Queued | None) -> None:
     # Like the members that come back with it, it is not revised until the model changes again.
     waiting = replace(message, state="waiting", label="", head=queue.head)
     queue.put(label.id, waiting if is_undo else replace(message, state="labelled", label=label.label))
-    if (agreed := _label_of(group)) != group.label or (agreed and group.decider == label.id and group.waiting):
+    if (agreed := group.agreed()) and is_undo:  # it is one of the group again, so it has nothing to wait for
+        queue.put(label.id, replace(message, state="grouped", label=agreed))
+        queue.decisions[-1] = replace(label, label=agreed)
+    if agreed != group.label or (agreed and group.decider == label.id and group.waiting):
         cause = label.cause if label.id == group.decider or not agreed else "revised"
         if group.members > 1:
             queue.state[b"spreading"] = msgspec.msgpack.encode((message.group, group.label, cause))
         group.label, group.by = agreed, label.by
-    group.decider = group.decider if group.decider in group.labels else b""
-
-
-def _label_of(group: Group) -> str:
-    labels = list(group.labels.values())
-    return group.labels.get(group.decider) or (labels[0] if len(labels) >= _AGREEING and len({*labels}) == 1 else "")
 
 
 def _spread(queue: Queue) -> None:

@@ -97,7 +97,7 @@ class Queue:
                     group.waiting += sign
                     group.id = group.id or identity if sign > 0 else b"" if group.id == identity else group.id
         if old and (not new or new.group != old.group):
-            self.group_of(old).labels.pop(identity, None)
+            self.group_of(old).lose(identity)
         if old and new and old.state == "waiting" != new.state:
             self.events["dequeued", self.view.store.name, new.state] += 1
             self.events["waited_ms", self.view.store.name] += max(self.now - old.time, 0)

@@ -13,6 +13,7 @@ from spamd.store.model.store import ModelStore
 
 State = Literal["waiting", "labelled", "grouped", "revised", "ruled"]
 """A message waits, or was decided: by its own label, its group's, the model, or a rule."""
+_AGREEING = 3
 
 
 class Queued(Struct, frozen=True, gc=False, array_like=True):
@@ -49,6 +50,17 @@ class Group(Struct, gc=False, array_like=True):
     """The member whose label is for the whole group."""
     label: str = ""
     by: str = ""
+
+    def agreed(self) -> str:
+        """The label that its members' labels give it, if any."""
+        labels = list(self.labels.values())
+        return self.labels.get(self.decider) or (labels[0] if len(labels) >= _AGREEING and len({*labels}) == 1 else "")
+
+    def lose(self, member: bytes) -> None:
+        """That a member leaves is no undo: what its label decided holds, under the empty id."""
+        self.labels.pop(member, None)
+        if self.label and (member == self.decider or self.agreed() != self.label):
+            self.labels[b""], self.decider = self.label, b""
 
 
 class Size(NamedTuple):
