@@ -6,33 +6,13 @@ import signal
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from spamd import Message
-from tests.rig import MESSAGES, SPAMD, program, wait_for
+from tests.rig import MESSAGES, SPAMD, wait_for
 
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 NEW = "zorp blat quux, a free lunch"
 HOSTILE = '<img src="http://127.0.0.1:9/x" onerror="document.title=1"><script>document.title=1</script> \u202egnp.exe'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET.split())
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on any script error, policy violation, or request to another host."""
-    expect.set_options(timeout=20_000)
-    page, faults, hosts = browser.new_page(), [], set()
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: line.type == "error" and "401" not in line.text and faults.append(line.text))
-    page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
-    yield page
-    page.close()
-    assert (faults, len(hosts)) == ([], 1)
 
 
 @pytest.fixture
