@@ -26,7 +26,7 @@ from spamd.cli import main
 from spamd.engine import engine, model
 from spamd.store import body
 from spamd.listeners import marking
-from spamd.listeners.web import review
+from spamd.listeners.web import cards
 
 def rig(owner, name, applies=lambda *_: True):
     plain, gate = getattr(owner, name), Path(%r, name)
@@ -41,7 +41,7 @@ def rig(owner, name, applies=lambda *_: True):
     setattr(owner, name, rigged)
 
 rig(body, "read", lambda text, mail, *_: len(text or mail or "") > 10_000)
-rig(review, "weighed_pieces")
+rig(cards, "weighed_pieces")
 rig(marking, "marked")
 rig(engine, "classify")
 rig(engine.Engine, "learn")

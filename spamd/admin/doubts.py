@@ -20,10 +20,10 @@ class Doubt(NamedTuple):
     likelier: str
 
 
-def doubts(model: Model) -> list[Doubt]:
+def doubts(model: Model, newest: int | None = None) -> list[Doubt]:
     """The flattest contradictions first."""
     estimator, found = model.estimator, list[Doubt]()
-    examples = newest_first(model.store, Selection(estimator.labels))
+    examples = islice(newest_first(model.store, Selection(estimator.labels)), newest)
     while all(model.totals.examples) and (page := list(islice(examples, _AT_A_TIME))):
         model.refresh()
         features = estimator.features([each.document for _, each in page])

@@ -6,14 +6,13 @@ from itertools import islice, repeat
 from typing import NamedTuple
 
 from spamd.errors import InputError
-from spamd.message.document import Document
-from spamd.store.body import Body
+from spamd.store.body import Body, document_of
 from spamd.store.database import Database
 from spamd.store.streams.partition import Fields, entry_order
 from spamd.store.streams.retained import Judged, Retained, judged, verdicts_before
 
 # One call's share of work. The cursor goes on from there.
-_MOST_VERDICTS, _MOST_MESSAGES, _MOST_BYTES = 10_000, 2000, 2**24
+_MOST_VERDICTS, _MOST_MESSAGES, _MOST_BYTES = 10_000, 10_000, 2**23
 _PAGE = 250
 _POSITION = re.compile(r"\+|(?!0+-0+$)[0-9]{1,19}-[0-9]{1,19}")
 
@@ -21,8 +20,7 @@ _POSITION = re.compile(r"\+|(?!0+-0+$)[0-9]{1,19}-[0-9]{1,19}")
 class Recent(NamedTuple):
     time: float
     verdict: Fields
-    document: Document
-    content: str
+    body: Body
     learnt: str | None
     """The label that the model has for this id with this body."""
 
@@ -65,9 +63,9 @@ def recent(
 
 
 def _recent(database: Database, verdict: Fields, message: Retained, search: str) -> Recent | None:
-    body = Body.of_retained(message)
-    if not body.document.contains(search):
+    if search and not document_of(message).contains(search):
         return None
+    body = Body.of_retained(message)
     (stored,), _ = database.model(verdict[b"model"].decode()).examples([verdict[b"id"]])
     learnt = stored.example.label if stored and stored.example.content == body.content else None
-    return Recent(message.time / 1000, verdict, body.document, body.content, learnt)
+    return Recent(message.time / 1000, verdict, body, learnt)

@@ -53,6 +53,7 @@ class Status(Struct):
     """Entries that someone deleted while they were pending."""
     models: dict[str, ModelStatus]
     problems: list[str]
+    prefix: str
 
 
 def gather(database: Database, retention: Retention) -> Status:
@@ -66,7 +67,9 @@ def gather(database: Database, retention: Retention) -> Status:
     totals, (yesterday,) = stats.totals(database), stats.totals_at(database, [int(now) - _OLDER_MODEL_SECONDS])
     lost = totals.get(("lost",), 0)
     described, rejects = server.describe(database), streams["rejects"].entries
-    status = Status(database.redis.address, described, workers, backlog, streams, rejects, lost, {}, [])
+    status = Status(
+        database.redis.address, described, workers, backlog, streams, rejects, lost, {}, [], database.keys.prefix
+    )
     status.problems += [
         f"Redis came back with an older copy of the model {name[1]} than spamd had seen, so labels were lost. Restore "
         "a backup with `spamd import`, or send them again. Make Redis durable: append-only, and with replicas, "

@@ -6,6 +6,7 @@ import click
 
 from spamd.cli import options
 from spamd.cli.common import Call, local_time, printable, warning, with_call
+from spamd.errors import InputError
 
 if TYPE_CHECKING:
     from spamd.store.moderation.rules import Action, Rule
@@ -96,6 +97,34 @@ def queue(call: Call, model: str, limit: int) -> None:
         for each in found.groups
     ]
     call.show(found, [f"{found.waiting:,} waiting", *rows])
+
+
+@click.command()
+@click.argument("identity", metavar="ID")
+@with_call(options.model, options.json)
+def why(call: Call, identity: str, model: str) -> None:
+    """Say in words what the filter makes of a message, as it could be told to its author or recipient."""
+    from msgspec.structs import asdict
+
+    from spamd.admin.stored import body_by_id, stored_of
+    from spamd.engine import why
+    from spamd.engine.classify import Asked
+    from spamd.engine.engine import Engine
+    from spamd.message.identity import id_bytes
+
+    engine, name = Engine(call.database, copy=False), id_bytes(identity)
+    if not (found := body_by_id(call.database, call.models(model)[0], name)):
+        raise InputError(f"No retained message or learnt example of the model {model} has the id {identity!r}.")
+    (verdict,) = engine.classify(model, [(body := found[0]).document], {0: Asked(False, body.owner)})
+    told = why.why(engine.model(model), body.document, verdict, is_personal=bool(body.owner))
+    (stored,) = stored_of(call.database, model, [name], [body.content])
+    by_person = {"labelled": "it", "grouped": "a group of messages like it"}.get(stored.state)
+    lines = [f"A person has labelled {by_person} {stored.label}, which is what counts."] if by_person else []
+    lines += ["".join(char if char.isprintable() else "?" for char in line) for line in told.text.split("\n")]
+    call.show(
+        {"id": identity, "label": verdict.label, "unsure": verdict.unsure, "decided": stored.label, **asdict(told)},
+        lines,
+    )
 
 
 @click.group()

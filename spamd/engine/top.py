@@ -9,7 +9,7 @@ from msgspec import Struct
 from spamd.engine.model import Model
 from spamd.features.keys import from_names
 
-MOST_SCANNED = 200_000
+MOST_SCANNED = 2_000_000
 
 # Punctuation, prefixes, shapes, measures and headers are evidence, but no words.
 _DERIVED = re.compile(r"[!-/:-@\[-`{-~]$|(?!subject:\w|disguise:)[a-z]+:[^=]*$")

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from spamd import logs
 from spamd.engine.engine import FOLLOW_SECONDS, Engine
 from spamd.engine.learn.feedback import Effect, Feedback
+from spamd.engine.model import Model
 from spamd.engine.publish import Job, classify_and_publish, isolating
 from spamd.errors import InputError, SpamdError, UnavailableError
 from spamd.limits import BATCH_ENTRIES
@@ -72,6 +73,7 @@ class Batcher:
         self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], _Batch] = {}
         self.in_thread, self._in_second_thread = _EngineThread(database), _EngineThread(database)
+        self._in_third_thread, self._surveys = _EngineThread(database), dict[tuple[str, str], tuple[str, Any]]()
         self._no_verdict = Trouble("no verdict can be given")
         self._not_retained = Trouble("verdicts are given but not retained")
 
@@ -101,6 +103,18 @@ class Batcher:
         """For searching and explaining, which labels must not wait for."""
         self._check_outage()
         return await self._in_second_thread(task)
+
+    async def survey(self, name: str, model: str, task: Callable[[Model], T]) -> T:
+        """For what reads a whole model, which not even searches must wait for. It is kept until the model changes."""
+
+        def run(engine: Engine) -> T:
+            head = (own := engine.model(model)).state.head
+            if self._surveys.get((name, model), ("?",))[0] != head:
+                self._surveys[name, model] = head, task(own)
+            return cast("T", self._surveys[name, model][1])
+
+        self._check_outage()
+        return await self._in_third_thread(run)
 
     def check(self, name: str) -> None:
         """Raise unless a model can give verdicts now. Its copy starts to load if there is none."""

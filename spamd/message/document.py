@@ -60,9 +60,13 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     """Whether it is a mail whose sender is not authenticated."""
 
     def contains(self, wanted: str) -> bool:
-        """In any letter case."""
-        texts = self.text, self.subject, self.envelope, self.author, *(self.features or {}).values()
-        return not wanted or any(wanted.casefold() in text.casefold() for text in texts)
+        """In any letter case, and with any white space between its words."""
+        if not (words := wanted.casefold().split()):
+            return True
+        own = "\0".join(
+            [self.text, self.subject, self.envelope, self.author, *(self.features or {}).values()]
+        ).casefold()
+        return words[0] in own and " ".join(words) in " ".join(own.split())
 
 
 def read(

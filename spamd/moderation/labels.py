@@ -60,6 +60,8 @@ def wait(queue: Queue, identity: bytes, message: Queued, cause: Cause | None) ->
 def _apply(queue: Queue, label: Decided, retained: Queued | None) -> None:
     queue.decisions.append(label)
     message, is_undo = queue.get(label.id), label.label == UNSURE
+    if label.cause == "label" and label.disagrees and (not message or message.state == "revised"):
+        queue.events["overruled", queue.view.store.name] += 1  # it did not wait, so the model was sure
     if label.cause == "undo" or (message and message.state == "labelled"):
         queue.state[b"undone"] = queue.head.encode()
     if not (message := message or (retained if is_undo else None)):

@@ -5,10 +5,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.message.document import Document, Message, read, well_formed
-from spamd.message.fields import message_of
+from spamd.message.fields import body_of, message_of
 from spamd.message.identity import content_id
 from spamd.store.model.examples import pack
 from spamd.store.streams.retained import Retained
+
+_retained = msgspec.msgpack.Decoder(tuple[str, Document]).decode
 
 
 class Body(Struct, gc=False, frozen=True):
@@ -28,12 +30,17 @@ class Body(Struct, gc=False, frozen=True):
     def of_retained(cls, found: Retained) -> "Body":
         if not found.by_listener:
             return cls.of(message_of(found.fields), found.recipient)
-        content, document = msgspec.msgpack.decode(found.fields[b"document"], type=tuple[str, Document])
+        content, document = _retained(found.fields[b"document"])
         return cls(content, pack(document), document, found.recipient)
 
     def by_author(self, author: str) -> "Body":
         document = replace(self.document, author=author)
         return Body(self.content, pack(document), document, self.owner)
+
+
+def document_of(found: Retained) -> Document:
+    """Quicker than its body, which is also identified and packed."""
+    return _retained(found.fields[b"document"])[1] if found.by_listener else read(*body_of(found.fields))
 
 
 def storable(message: Message) -> Document:

@@ -19,6 +19,7 @@ class Keys:
         self.tokens = f"{prefix}:tokens"
         self.queue_lease = f"{prefix}:queue:lease"
         self.stats = f"{prefix}:{{stats}}:totals"
+        self.days = f"{prefix}:{{stats}}:days"
         self.history = f"{prefix}:{{stats}}:history"
 
 
@@ -76,3 +77,4 @@ class QueueKeys:
         self.groups = f"{self.state}:groups"
         self.members = f"{self.state}:members"
         self.order = f"{self.state}:order"
+        self.holds = f"{self.state}:holds"

@@ -23,16 +23,19 @@ def add(database: Database, counts: Counter[Name]) -> None:
         pairs += (msgspec.json.encode(name), count) if count else ()
     counts.clear()
     if pairs:
-        database.redis.call(*scripts.COUNT([database.keys.stats, database.keys.history], STEP_SECONDS, *pairs))
+        database.redis.call(
+            *scripts.COUNT([database.keys.stats, database.keys.history, database.keys.days], STEP_SECONDS, *pairs)
+        )
 
 
 def totals(database: Database) -> dict[Name, int]:
     return _decoded(database.redis.call("HGETALL", database.keys.stats))
 
 
-def totals_at(database: Database, times: Sequence[int]) -> list[dict[Name, int]]:
-    """The counters as they stood at these seconds, which are multiples of the step."""
-    later = database.redis.pipeline([("XRANGE", database.keys.history, 1000 * time, "+", "COUNT", 1) for time in times])
+def totals_at(database: Database, times: Sequence[int], *, daily: bool = False) -> list[dict[Name, int]]:
+    """The counters as they stood at these seconds, which are multiples of the step or of a day."""
+    stream = database.keys.days if daily else database.keys.history
+    later = database.redis.pipeline([("XRANGE", stream, 1000 * time, "+", "COUNT", 1) for time in times])
     now = totals(database)
     return [_decoded(found[0][1]) if found else now for found in later]
 

@@ -46,8 +46,11 @@ def weigh(model: Model | Layer, planned: Sequence[Change]) -> Weighed:
             )
             weighed = new if each.is_weighed else replace(new, weight=weight)
             shares.append(share_of(place, weighed, estimator, store))
+            decision = each.decision
+            if decision and not each.old and is_ready and winner != labels[place]:
+                decision = replace(decision, disagrees=True)
             if not each.old or weighed != each.old.example:
-                changes.append(replace(each, new=weighed))
+                changes.append(replace(each, new=weighed, decision=decision))
             if is_ready and winner != labels[place]:
                 disagreements.append(new.label)
     return Weighed(changes, deltas_of(estimator, features, shares), disagreements)

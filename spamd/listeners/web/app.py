@@ -14,7 +14,7 @@ from starlette.routing import Route
 from spamd.errors import InputError, SpamdError
 from spamd.listeners.batcher import Batcher, BugError, failure
 from spamd.listeners.guard import TooLargeError
-from spamd.listeners.web import api, moderation, openapi, page, review
+from spamd.listeners.web import api, moderation, openapi, overview, page, review
 from spamd.listeners.web.metrics import Metrics
 from spamd.listeners.web.requests import Problem
 from spamd.message.document import well_formed
@@ -62,7 +62,12 @@ def create_app(batcher: Batcher, settings: Settings, token: str) -> Starlette:
     async def described(_: Request) -> Response:
         return _json(openapi.document(endpoints))
 
-    endpoints = [*api.endpoints(batcher, settings, token), *moderation.endpoints(batcher), *review.endpoints(batcher)]
+    endpoints = [
+        *api.endpoints(batcher, settings, token),
+        *moderation.endpoints(batcher),
+        *review.endpoints(batcher),
+        *overview.endpoints(batcher),
+    ]
     routes = [Route(each.path, with_token(each.handle, each.role), methods=[each.method]) for each in endpoints]
     routes += [
         Route("/healthz", _json({"ok": True}), methods=["GET"]),

@@ -22,7 +22,7 @@ from spamd.results import Outcome, Verdict
 MAIL_TYPE = "message/rfc822"
 MOST_ITEMS = 10_000
 _JSON_BYTES = 16 * 2**20
-_SMALL_JSON_BYTES = 2**16
+_SMALL_JSON_BYTES = 2**18
 _MOST_CONTAINERS = 20 * MOST_ITEMS  # parsed, each takes 25 times its size
 _STRING_OR_CONTAINER = re.compile(rb'"[^"]*"?|([\[{])')
 _ITEM_WEIGHT = 200  # an item is as much work as this many bytes of text

@@ -39,6 +39,8 @@ class Decided(msgspec.Struct, gc=False, array_like=True):
     by: str = ""
     group: bool | None = None
     """Of a label: whether it is for the message's whole group. By default it is if the group goes by this id."""
+    disagrees: bool = False
+    """Of a message's first label: whether the model would have given another."""
 
 
 class Change(msgspec.Struct, gc=False):

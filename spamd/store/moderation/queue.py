@@ -100,7 +100,9 @@ class Queue:
             self.group_of(old).lose(identity)
         if old and new and old.state == "waiting" != new.state:
             self.events["dequeued", self.view.store.name, new.state] += 1
-            self.events["waited_ms", self.view.store.name] += max(self.now - old.time, 0)
+            self.events["waited_ms", self.view.store.name, new.state] += max(self.now - old.time, 0)
+        elif new and new.state == "waiting" and not (old and old.state == "waiting"):
+            self.events["queued", self.view.store.name] += 1
 
     def commit(self) -> bool:
         """False if another process changed the queue first."""
