@@ -133,6 +133,30 @@ def test_an_undone_exception_has_its_groups_label_again(app):
     assert app.queue() == {}
 
 
+def test_a_label_that_teaches_nothing_still_decides_once(app, taught, cli):
+    taught.learn(Message(SURE, id="known"), "spam")
+    app.send(known=SURE, **copies(PASSES, 20))
+    app.client.learn(Message(id="c7"), "normal", group=False)
+    (member, *_) = [each for each in ("c1", "c2") if each not in app.queue()]
+    app.client.learn(Message(id=member), "normal")
+    for _ in range(2):
+        assert app.client.learn(Message(id="known"), "spam") == "unchanged"
+        assert app.client.learn(Message(id=member), "normal", group=True) == "unchanged"
+    assert app.decisions("known") == [("known", "spam", "label")]
+    assert [app.decisions(each)[1:] for each in (member, "c9")] == [[(n, "normal", "label")] for n in (member, "c9")]
+    assert app.queue() == {}
+    cli("check")
+
+
+def test_an_undo_lets_a_message_wait_that_is_no_longer_retained(app, server):
+    app.send(a=PASSES)
+    app.client.learn(Message(id="a"), "spam")
+    server.client.xtrim(MESSAGES, 0, approximate=False)
+    app.client.forget(Message(id="a"))
+    assert app.queue() == {"a": 1}
+    assert app.client.learn(Message(id="a"), "normal") == "learned"
+
+
 def test_a_text_that_replaced_a_copy_is_not_in_the_flood(app):
     app.send(**copies(PASSES, 19))
     app.send(c0=ODD)

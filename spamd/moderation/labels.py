@@ -58,7 +58,10 @@ def wait(queue: Queue, identity: bytes, message: Queued, cause: Cause | None) ->
 
 
 def _apply(queue: Queue, label: Decided, retained: Queued | None) -> None:
-    queue.decisions.append(label)
+    if not label.is_repeat:
+        queue.decisions.append(replace(label, forgotten=None))
+    if old := label.forgotten:
+        retained = retained or Queued(b"0-0", old.time // 1000, old.content, old.packed, old.owner)
     message, is_undo = queue.get(label.id), label.label == UNSURE
     if label.cause == "label" and label.disagrees and (not message or message.state == "revised"):
         queue.events["overruled", queue.view.store.name] += 1  # it did not wait, so the model was sure
@@ -81,7 +84,7 @@ def _apply(queue: Queue, label: Decided, retained: Queued | None) -> None:
     queue.put(label.id, waiting if is_undo else replace(message, state="labelled", label=label.label))
     if (agreed := group.agreed()) and is_undo:  # it is one of the group again, so it has nothing to wait for
         queue.put(label.id, replace(message, state="grouped", label=agreed))
-        queue.decisions[-1] = replace(label, label=agreed)
+        queue.decisions[-1] = replace(label, label=agreed, forgotten=None)
     if agreed != group.label or (agreed and group.decider == label.id and group.waiting):
         cause = label.cause if label.id == group.decider or not agreed else "revised"
         if group.members > 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spamd.engine.layer import Layer
 from spamd.engine.learn import rehearsal
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.engine.learn.plan import Revision, plan
+from spamd.engine.learn.plan import Revision, decision_on, plan
 from spamd.engine.learn.prefetch import Meanwhile
 from spamd.engine.learn.receipts import Origin, Receipts
 from spamd.engine.learn.weigh import Weighed, weigh
@@ -16,9 +16,8 @@ from spamd.engine.model import Model
 from spamd.engine.shares import Steps
 from spamd.errors import InputError
 from spamd.moderation.labels import apply_labels
-from spamd.results import UNSURE
 from spamd.store.database import Database
-from spamd.store.model.store import Change, Decided, LockedError, Receipt
+from spamd.store.model.store import Change, LockedError, Receipt
 from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
@@ -85,7 +84,7 @@ class Learner(NamedTuple):
             planned = [Change(each, old, new, None, flag) for each, old, new, flag in found if new is not old.example]
             for change in planned if is_undo else ():
                 if change.old and change.old.example.is_scored:
-                    change.decision = Decided(change.id, change.new.label if change.new else UNSURE, "undo")
+                    change.decision = decision_on(change, "undo")
             if self._undo_rehearsals(planned):
                 continue
             weighed = weigh(self.model, planned)

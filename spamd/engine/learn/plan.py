@@ -31,13 +31,28 @@ def plan(
         return error, None
     undo = Undo(old, new.time if new else None, now)
     if new is old:
-        return Effect("unchanged", undo), None
+        return Effect("unchanged", undo), _only_deciding(feedback, stored) if stored else None
     outcome: Outcome = "forgotten" if new is None else "relabelled" if old else "learned"
     change = Change(feedback.id, stored, new, document, is_weighed=bool(feedback.undoes))
     if feedback.is_scored or (old and old.is_scored) or (new and new.is_scored):
         cause: Cause = "label" if feedback.label else "undo"
-        change.decision = Decided(feedback.id, new.label if new else UNSURE, cause, feedback.by, feedback.group)
+        change.decision = decision_on(change, cause, feedback.by, feedback.group)
     return Effect(outcome, undo), change
+
+
+def decision_on(change: Change, cause: Cause, by: str = "", group: bool | None = None) -> Decided:
+    if change.new:
+        return Decided(change.id, change.new.label, cause, by, group)
+    return Decided(change.id, UNSURE, cause, by, group, forgotten=change.old.example if change.old else None)
+
+
+def _only_deciding(feedback: Feedback, stored: Stored) -> Change | None:
+    """A label that teaches nothing still decides if the earlier came before the verdict or was not for the group."""
+    old, is_for_group = stored.example, feedback.group and not feedback.recipient
+    if not (feedback.label and feedback.is_scored and (is_for_group or not old.is_scored)):
+        return None
+    decision = Decided(feedback.id, old.label, "label", feedback.by, feedback.group, is_repeat=old.is_scored)
+    return Change(feedback.id, stored, replace(old, is_scored=True), is_weighed=True, decision=decision)
 
 
 def _undone(undo: Undo, old: Example | None, estimator: Estimator, erased_at: int) -> Example | None:

@@ -49,7 +49,7 @@ def weigh(model: Model | Layer, planned: Sequence[Change]) -> Weighed:
             decision = each.decision
             if decision and not each.old and is_ready and winner != labels[place]:
                 decision = replace(decision, disagrees=True)
-            if not each.old or weighed != each.old.example:
+            if not each.old or decision or weighed != each.old.example:
                 changes.append(replace(each, new=weighed, decision=decision))
             if is_ready and winner != labels[place]:
                 disagreements.append(new.label)

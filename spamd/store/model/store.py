@@ -41,6 +41,10 @@ class Decided(msgspec.Struct, gc=False, array_like=True):
     """Of a label: whether it is for the message's whole group. By default it is if the group goes by this id."""
     disagrees: bool = False
     """Of a message's first label: whether the model would have given another."""
+    is_repeat: bool = False
+    """Of a label that the message had already, and that is now for its group."""
+    forgotten: Example | None = None
+    """Of an undo, so that the message can wait even if it is no longer retained."""
 
 
 class Change(msgspec.Struct, gc=False):
