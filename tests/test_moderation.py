@@ -157,6 +157,21 @@ def test_an_undo_lets_a_message_wait_that_is_no_longer_retained(app, server):
     assert app.client.learn(Message(id="a"), "normal") == "learned"
 
 
+def test_an_undo_reaches_the_group_after_the_labelled_text_came_again(app):
+    texts = {
+        app.http.post("/v1/classify", json={"text": text}).json()["id"]: text
+        for text in (f"{ODD} {n}" for n in range(4))
+    }
+    app.settle()
+    (first,) = app.queue()
+    app.client.learn(Message(id=first), "spam")
+    app.http.post("/v1/classify", json={"text": texts[first]})
+    app.settle()
+    assert app.queue() == {}
+    app.client.forget(Message(id=first))
+    assert app.queue() == {first: 4}
+
+
 def test_a_text_that_replaced_a_copy_is_not_in_the_flood(app):
     app.send(**copies(PASSES, 19))
     app.send(c0=ODD)

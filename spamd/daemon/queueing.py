@@ -137,7 +137,9 @@ class QueueKeeper:
                 elif verdict.label != message.label and (is_ruled or message.head != queue.head):
                     queue.put(identity, replace(message, state="ruled" if is_ruled else "revised", label=verdict.label))
                     queue.decisions.append(Decided(identity, verdict.label, "rule" if is_ruled else "revised"))
-            if not queue.decisions or queue.commit():
+                elif is_ruled and message.state == "revised":  # so that its group's label passes it over
+                    queue.put(identity, replace(message, state="ruled"))
+            if all(queue.get(n) is each for n, each in found.items()) or queue.commit():
                 self._engine.events.update(queue.events)
                 return
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from spamd.moderation.floods import WINDOW_MESSAGES, Flood, Window
 from spamd.moderation.labels import as_queued, wait
 from spamd.moderation.sketches import BINS, LIKE_A_GROUP, LIKE_A_MAIL, Bytes, Index
-from spamd.moderation.traces import FLAGS, IS_MAIL, MAY_FLOOD, WAITS, WIDTH, as_rows, floods_of
-from spamd.settings import NORMAL
+from spamd.moderation.traces import FLAGS, IS_MAIL, MAY_FLOOD, SURE_SPAM, WAITS, WIDTH, as_rows, floods_of
+from spamd.settings import NORMAL, SPAM
 from spamd.store.model.store import Decided, ModelStore
 from spamd.store.moderation.arrivals import Arrival
 from spamd.store.moderation.queue import Queue
@@ -90,21 +90,36 @@ class Intake:
                 return [batch.ids[rows[n]] for n in found]
 
     def _drop_replaced(self, queue: Queue, batch: _Batch, first: int) -> None:
-        """An id that is used again means its newest message."""
-        if known := queue.load(ids := batch.ids[first:].tolist()):
-            for identity, entry in zip(ids, batch.entries[first:].tolist(), strict=True):
-                if entry and identity in known and entry_order(known[identity].entry) < entry_order(entry):
+        """An id that is used again means its newest message. The same one again keeps its label, for an undo."""
+        known, labelled = queue.load(ids := batch.ids[first:].tolist()), list[int]()
+        for row, identity in enumerate(ids if known else (), first):
+            old, entry = known.get(identity), batch.entries[row]
+            if old and entry and entry_order(old.entry) < entry_order(entry):
+                if old.state == "labelled":
+                    labelled.append(row)
+                else:
                     queue.put(identity, None)
+        for row, new in self._retained(batch.ids, batch.entries, batch.sources, labelled).items():
+            old, flags = known[identity := batch.ids[row]], batch.traces[row, FLAGS]
+            is_same = new.content == old.content
+            queue.put(identity, replace(old, entry=new.entry, time=new.time) if is_same else None)
+            if is_same and (flags & WAITS or bool(flags & SURE_SPAM) != (old.label == SPAM)):
+                stored = self._store.examples([identity])[0][0]
+                queue.decisions.append(Decided(identity, old.label, "label", stored.example.by if stored else ""))
 
-    def _bodies(self, queue: Queue, ids: _Column, entries: _Column, sources: _Column) -> dict[int, Queued]:
-        """By place, of those that are still retained, not in the queue, and without a label."""
+    def _retained(self, ids: _Column, entries: _Column, sources: _Column, wanted: list[int]) -> dict[int, Queued]:
+        """By place, of those that their ids still mean."""
         model, places, found = self._store.name.encode(), defaultdict[Partition, list[int]](list), dict[int, Queued]()
-        for n, identity in enumerate(ids):
-            if not queue.get(identity):
-                places[sources[n][0]].append(n)
+        for n in wanted:
+            places[sources[n][0]].append(n)
         for partition, own in places.items():
             messages = judged(partition, [Judged(model, ids[n], entries[n], sources[n][1]) for n in own], _PAGE)
             found |= {n: as_queued(message) for n, message in zip(own, messages, strict=True) if message}
+        return found
+
+    def _bodies(self, queue: Queue, ids: _Column, entries: _Column, sources: _Column) -> dict[int, Queued]:
+        """By place, of those that are still retained, not in the queue, and without a label."""
+        found = self._retained(ids, entries, sources, [n for n, each in enumerate(ids) if not queue.get(each)])
         examples = self._store.examples([ids[n] for n in found])[0] if found else []
         for n, stored in [(n, each) for n, each in zip(found, examples, strict=True) if each]:
             if (example := stored.example).content != found[n].content:
