@@ -51,15 +51,15 @@ def test_sessions_get_different_cards_and_see_what_is_stored(app):  # noqa: F811
 
 def test_search_cards_and_why(app, server, cli):  # noqa: F811
     server.ask(MESSAGES, id="mail-1", mail=DECEPTIVE)
-    server.ask(MESSAGES, id="text", text=f"{SURE}\nsecond line", author="bot", features='{"new": true}')
+    server.ask(MESSAGES, id="note", text=f"{SURE}\nsecond line", author="bot", features='{"new": true}')
 
     def found(search):
         return [each["id"] for each in app.http.get("/v1/messages", params={"search": search}).json()["messages"]]
 
-    assert [found(each) for each in (" mail-1", "example  SECOND ", "text", "nothing")] == [
+    assert [found(each) for each in (" mail-1", "example  SECOND ", "note", "nothing")] == [
         ["mail-1"],
-        ["text"],
-        ["text"],
+        ["note"],
+        ["note"],
         [],
     ]
     card = app.http.post("/v1/explain", json={"id": "mail-1"}).json()
@@ -71,7 +71,7 @@ def test_search_cards_and_why(app, server, cli):  # noqa: F811
     )
     assert "".join(text for text, _ in card["text"]) == "Claim it\nat bank.example"
     assert app.http.get("/v1/top").json() == json.loads(cli("top", "--json").stdout)
-    for identity in "mail-1", "text":
+    for identity in "mail-1", "note":
         told, verdict = (
             json.loads(cli("why", identity, "--json").stdout),
             app.http.post("/v1/explain", json={"id": identity}).json()["verdict"],
@@ -81,5 +81,5 @@ def test_search_cards_and_why(app, server, cli):  # noqa: F811
         assert not re.search(r"\w:\w", told["text"])
     assert "A link shows one address" in cli("why", "mail-1").stdout
     cli("block", "--author", "bot")
-    assert "a rule blocks the author bot" in cli("why", "text").stdout
+    assert "a rule blocks the author bot" in cli("why", "note").stdout
     assert "has the id" in cli("why", "unknown", code=65).stderr

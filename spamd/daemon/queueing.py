@@ -170,6 +170,7 @@ class QueueKeeper:
         ids += view.older(keys.waiting, math.inf if excess > 0 and not ids else now - kept, _PAGE)
         for identity, message in (found := queue.load(ids)).items():
             queue.put(identity, None)
+            queue.state[b"dropped_to"] = b"%d" % max(message.time, int(queue.state.get(b"dropped_to", 0)))
             queue.events["dropped", view.store.name] += message.state == "waiting"
         if found and queue.commit():
             self._engine.events.update(queue.events)

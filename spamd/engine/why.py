@@ -81,7 +81,8 @@ def _summary(model: Model, document: Document, verdict: Verdict, about: str) -> 
         cause = "a passage in it, or its author's earlier messages, look like spam"
     else:
         cause = "the evidence is not enough to act on"
-    return f"This message looks {'like ' * (verdict.label == SPAM)}{verdict.label}, but a person should look at it, because {cause}."
+    looks = "like spam" if verdict.label == SPAM else verdict.label
+    return f"This message looks {looks}, but a person should look at it, because {cause}."
 
 
 def _sums(model: Model, document: Document, about: str) -> dict[str, float]:

@@ -19,7 +19,7 @@ LIKE_A_FLOOD, LIKE_A_GROUP, LIKE_A_MAIL = 0.4, 0.6, 0.8
 """A flood's sketch is what its members have in common, so each is nearer to it. Mails have boilerplate in common."""
 
 _FEWEST_WORDS, _MOST_WORDS = 4, 500
-_FEWEST_SHARED, _OWN_SHARE = 7, 0.8
+_FEWEST_SHARED, _OWN_SHARE, _LEAST_LENGTH = 7, 0.8, 0.6
 _UNSPACED = 0x2E80
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _COMMON = 0.35
@@ -68,6 +68,8 @@ def likeness(one: Bytes, other: Bytes, of_flood: bool) -> float:
         own, others = np.uint8(own + np.uint8(one[place] != 0)), np.uint8(others + np.uint8(other[place] != 0))
     if same < _FEWEST_SHARED:
         return 1.0 if 0 < same == own == others else 0.0
+    if of_flood and own < _LEAST_LENGTH * others:  # a few of its words in a row may be anyone's
+        return 0.0
     return int(same) / (max(int(others), _OWN_SHARE * int(own)) if of_flood else (int(own) + int(others)) / 2)
 
 

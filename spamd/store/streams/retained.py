@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from spamd.store import scripts
+from spamd.store.keys import GROUP
 from spamd.store.redis.client import RedisClient, as_dict
 from spamd.store.redis.connection import FullError
 from spamd.store.scripts import Argument
@@ -61,7 +62,9 @@ def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bo
             ahead, page = redis.call(*scripts.FIND([stream, ids], *names[len(found) :]))
             found += page
         if stream == keys.messages and not all_indexed:
-            _search(redis, stream, names, dict.fromkeys(range(len(names)), 2**64 - 1), found)
+            _search(
+                redis, stream, names, dict.fromkeys(range(len(names)), 2**64 - 1), found, _first_unfinished(partition)
+            )
         later = {n for n, each in enumerate(found) if each and _is_later(redis, stream, each[0], wanted[n][1], ahead)}
         later -= _search(redis, stream, names, {n: wanted[n][1] for n in later if wanted[n][2]}, found)
         for n, entry in enumerate(found):
@@ -101,6 +104,15 @@ def _index(partition: Partition) -> bool:
     return False
 
 
+def _first_unfinished(partition: Partition) -> tuple[int, int]:
+    """The messages before it were indexed with their verdicts."""
+    for group in partition.groups(partition.keys.messages):
+        if group[b"name"] == GROUP.encode():
+            pending = partition.redis.call("XPENDING", partition.keys.messages, GROUP)[1]
+            return entry_order(pending or group[b"last-delivered-id"])
+    return 0, 0
+
+
 def _is_later(redis: RedisClient, stream: str, entry: bytes, sent: int, ahead: bytes) -> bool:
     """An entry id tells the time only if the stream was not ahead of the clock."""
     if (time := entry_order(entry)[0]) <= max(sent, int(ahead)):
@@ -108,9 +120,17 @@ def _is_later(redis: RedisClient, stream: str, entry: bytes, sent: int, ahead: b
     return not redis.call("XRANGE", stream, f"{time}-{_STUCK_SEQUENCE}", time, "COUNT", 1)
 
 
-def _search(redis: RedisClient, stream: str, names: list[bytes], by: dict[int, int], found: list[Any]) -> set[int]:
+def _search(
+    redis: RedisClient,
+    stream: str,
+    names: list[bytes],
+    by: dict[int, int],
+    found: list[Any],
+    stop: tuple[int, int] = (0, 0),
+) -> set[int]:
     """For these places, put in ``found`` the newest message that was added by then. Gives those that have one."""
-    start, missing = max(by.values(), default=0), dict[bytes, set[int]]()
+    start: Any = max(by.values(), default=0)
+    missing = dict[bytes, set[int]]()
     for place in by:
         missing.setdefault(names[place], set()).add(place)
     while start and (open_names := [name for name, places in missing.items() if places]):
@@ -119,4 +139,5 @@ def _search(redis: RedisClient, stream: str, names: list[bytes], by: dict[int, i
             for place in [n for n in missing[name] if entry_order(entry)[0] <= by[n]]:
                 found[place] = next(iter(redis.call("XRANGE", stream, entry, entry)), None)
                 missing[name].remove(place)
+        start = start if start and entry_order(start[1:]) >= stop else None
     return set(by).difference(*missing.values())
