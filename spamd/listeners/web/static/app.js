@@ -7,6 +7,7 @@ import { clearNotice, keepFresh, notice } from "./notice.js";
 import { overview } from "./overview.js";
 import { review } from "./review.js";
 import { rules } from "./rules.js";
+import { forgetSaves, mayLeave } from "./saving.js";
 import { tryIt } from "./try.js";
 
 const VIEWS = { review, labels, rules, try: tryIt, overview };
@@ -60,7 +61,7 @@ function forgetPerson() {
   fill(who);
   fill(document.getElementById("toast"));
   nav.hidden = account.hidden = true;
-  dispatchEvent(new Event("signout"));
+  forgetSaves();
 }
 
 function signIn(problem) {
@@ -93,5 +94,5 @@ addEventListener("unhandledrejection", (event) => {
   else if (token.get()) signIn(event.reason.message);
 });
 addEventListener("hashchange", show);
-document.getElementById("sign-out").addEventListener("click", () => signIn());
+document.getElementById("sign-out").addEventListener("click", () => mayLeave() && signIn());
 show();

@@ -1,54 +1,95 @@
-// One message in the review list.
+// One message, or one group of near-duplicates, in the review list. Only opening a part of it changes its height.
 
 import { post } from "./api.js";
-import { ago, el, fill } from "./dom.js";
-import { badge, content, evidence } from "./message.js";
+import { Decision } from "./decision.js";
+import { ago, el, fill, number, toast } from "./dom.js";
+import { badge, content, why } from "./message.js";
 
-export const keyOf = (label, labels) => ({ spam: "s", normal: "n" })[label] ?? String(labels.indexOf(label) + 1);
+const MOST_DOMAINS = 5;
+
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const name = (text) => el("bdi", { class: "name hostile" }, text);
+
+function authorLine({ author, record }) {
+  const labels = Object.entries(record ?? {}).filter(([, count]) => count);
+  const history = labels.map(([label, count]) => `${number(count)} ${label}`).join(", ");
+  return author && el("p", { class: "author note" }, name(author), ` · ${history ? `labelled ${history}` : "no labels yet"}`);
+}
 
 export class Card {
-  now = null;
-
   constructor(message, labels, view) {
     Object.assign(this, { message, labels, view });
-    this.name = { id: message.verdict.id, model: message.verdict.model };
-    this.buttons = labels.map((label) =>
-      el(
-        "button",
-        { class: label === "spam" ? "spam" : "normal", onclick: () => view.label(this, label) },
-        label,
-        keyOf(label, labels).length === 1 && el("kbd", { "aria-hidden": "true" }, keyOf(label, labels)),
-      ),
+    const { id, model, content: digest, group } = message;
+    this.decision = new Decision({ id, model, content: digest, group: group ? true : undefined }, labels, view);
+    this.decision.stored = message.stored;
+    this.members = (group?.members ?? []).map(({ id }) => new Decision({ id, model, group: false }, labels, view));
+    this.size = group && el("strong");
+    this.body = el("div", { class: "body" }, content(message, labels));
+    const select = () => view.select(this);
+    this.node = el(
+      "article",
+      { class: "card", tabindex: -1, onfocusin: select, onclick: select },
+      el("div", { class: "line" }, badge(message.verdict), el("span", { class: "id hostile" }, id), ago(message.time)),
+      authorLine(message),
+      this.body,
+      message.is_shortened && el("button", { class: "quiet whole", onclick: (event) => this.showWhole(event.target) }, "Show all the text"),
+      group && this.groupPart(group),
+      el("details", { class: "reasons" }, el("summary", {}, "Why, and rules"), why(message.why), this.offers()),
+      this.decision.node,
     );
-    const id = el("span", { class: "id hostile" }, this.name.id);
-    const line = el("div", { class: "line" }, badge(message.verdict), id, ago(message.time), el("span", { class: "actions" }, this.buttons));
-    this.body = el("div", { class: "body" });
-    this.node = el("article", { class: "card", tabindex: -1, onfocusin: () => view.select(this), onclick: () => view.select(this) }, line, this.body);
-    // A press must not open this card and close the one above, which would move the button away.
-    for (const button of this.buttons) button.addEventListener("mousedown", (event) => event.preventDefault());
     this.draw();
+  }
+
+  groupPart({ flood, authors, members }) {
+    const sample = ({ author, text }) => el("p", { class: "hostile" }, author && [name(author), " "], el("bdi", {}, text));
+    const rows = members.map((member, n) => el("li", {}, sample(member), this.members[n].node));
+    return el(
+      "div",
+      { class: "group" },
+      el("p", { class: "size" }, this.size, authors > 0 && ` by ${counted(authors, "author")}`, flood && el("span", { class: "badge unsure" }, "flood")),
+      el("div", { class: "samples" }, members.slice(0, 3).map(sample)),
+      rows.length > 0 && el("details", {}, el("summary", {}, "Take one out, with its own label"), el("ul", {}, rows)),
+    );
+  }
+
+  offers() {
+    const { author, links, may_allow, model } = this.message;
+    const domains = [...new Set(links.map((link) => link.domain).filter(Boolean))].slice(0, MOST_DOMAINS);
+    const row = ([kind, value]) => {
+      const button = (action, text) => el("button", { "aria-label": `${text} ${value}`, onclick: () => this.addRule({ model, action, kind, value }) }, text);
+      return el("li", {}, el("span", { class: "note" }, kind), name(value), button("block", "Block"), may_allow && button("allow", "Allow"));
+    };
+    const subjects = [...(author ? [["author", author]] : []), ...domains.map((domain) => ["domain", domain])];
+    return subjects.length > 0 && el("ul", { class: "offers" }, subjects.map(row));
+  }
+
+  async addRule(rule) {
+    const { changed } = await post("rules", rule);
+    const takeBack = () => post("rules", { ...rule, remove: true }).then(() => toast("Rule removed"));
+    const text = `${rule.value} is ${changed ? "now" : "already"} ${rule.action}ed`;
+    toast(el("span", {}, text), changed && el("button", { onclick: takeBack }, "Undo"));
+  }
+
+  async showWhole(button) {
+    const { id, model } = this.message;
+    const whole = await post("explain", { id, model });
+    if (whole.content !== this.message.content) throw new Error("A newer message has this id now. Refresh to see it.");
+    fill(this.body, content(whole, this.labels));
+    button.remove();
+  }
+
+  /** Whether enough of it is on screen to be read. */
+  get isInView() {
+    const { top, bottom, height } = this.node.getBoundingClientRect();
+    const from = document.querySelector("header").getBoundingClientRect().bottom;
+    return Math.min(bottom, innerHeight) - Math.max(top, from) >= 0.6 * Math.min(height, innerHeight - from);
   }
 
   draw() {
-    const { message, labels } = this;
-    const open = this.view.selected === this;
-    const now = open && this.now;
-    this.node.ariaCurrent = open ? "true" : null;
-    this.node.classList.toggle("done", Boolean(message.learnt));
-    this.buttons.forEach((button, n) => (button.ariaPressed = String(message.learnt === labels[n])));
-    const why = now && [el("div", { class: "line" }, el("h3", {}, "The model now says"), badge(now.verdict)), evidence(now.verdict, labels, 6)];
-    fill(this.body, content(now || message, labels), why && el("div", { class: "why" }, why));
-  }
-
-  async explain() {
-    const now = await post("explain", this.name);
-    if (now.content !== this.message.content) return; // its id has been used again
-    this.now = now;
-    this.draw();
-  }
-
-  show(learnt) {
-    this.message.learnt = learnt;
-    this.draw();
+    const { group } = this.message;
+    // Once decided, a group keeps the size that it had.
+    if (group && this.decision.stored?.state === "waiting") group.size = this.decision.stored.size;
+    if (group) fill(this.size, counted(group.size, "message"));
+    for (const decision of [this.decision, ...this.members]) decision.draw();
   }
 }

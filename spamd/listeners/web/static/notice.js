@@ -4,32 +4,41 @@ import { SignedOut } from "./api.js";
 import { el, fill, sentence } from "./dom.js";
 
 const node = document.getElementById("notice");
+const standing = new Map();
 
-export function notice(text, button = el("button", { onclick: clearNotice }, "Dismiss")) {
-  // A screen reader would read the same alert out again.
-  if (node.firstChild?.textContent !== text) fill(node, el("p", {}, sentence(text)), button);
+function draw() {
+  const texts = [...new Set(standing.values())];
+  const dismiss = standing.has(undefined) && el("button", { onclick: () => clearNotice() }, "Dismiss");
+  fill(node, texts.length > 0 && el("div", {}, texts.map((text) => el("p", {}, sentence(text)))), dismiss);
 }
 
-export const clearNotice = () => fill(node);
+/** A notice with an owner is cleared by that owner. One without is for the reader to dismiss. */
+export function notice(text, owner) {
+  if (standing.get(owner) === text) return; // a screen reader would read it out again
+  standing.set(owner, text);
+  draw();
+}
+
+export const clearNotice = (owner) => standing.delete(owner) && draw();
+
+export const hasNotice = () => standing.size > 0;
 
 /** Run a task now, and again `seconds` after each run while the view is open and the tab can be seen. */
 export function keepFresh(signal, seconds, task) {
-  let failing = false;
   async function run() {
     if (signal.aborted) return;
     try {
       if (!document.hidden) {
         await task();
-        if (failing && !signal.aborted) clearNotice();
-        failing = false;
+        clearNotice(run);
       }
     } catch (error) {
       if (signal.aborted) return;
       if (error instanceof SignedOut) throw error;
-      failing = true;
-      notice(`${error.message} Trying again.`, null);
+      notice(`${error.message} Trying again.`, run);
     }
-    setTimeout(run, 1000 * (failing ? Math.min(seconds, 2) : seconds));
+    setTimeout(run, 1000 * (standing.has(run) ? Math.min(seconds, 2) : seconds));
   }
+  signal.addEventListener("abort", () => clearNotice(run));
   queueMicrotask(run);
 }

@@ -1,162 +1,161 @@
-// Recent messages, the unsure first, each labelled with one key.
+// The queue, or a search of the retained messages, each card decided with one key.
 
-import { get, post } from "./api.js";
-import { Card, keyOf } from "./card.js";
-import { el, empty, fill, menu, modelMenu, poll, toast } from "./dom.js";
+import { keyOf } from "./decision.js";
+import { el, empty, fill, menu, modelMenu, number, toast } from "./dom.js";
+import { List } from "./list.js";
+import { clearNotice, hasNotice, keepFresh } from "./notice.js";
+import { save, undoLatest } from "./saving.js";
 
-const undoable = []; // it outlasts a visit to another view
-
-class Section {
-  constructor(title, waiting, view) {
-    Object.assign(this, { waiting, view, cards: [], cursor: null });
-    this.list = el("div");
-    this.more = el("button", { class: "more", hidden: true, onclick: () => this.load() }, "Look further back");
-    this.node = el("section", { hidden: true }, el("h2", {}, title), this.list, this.more);
-  }
-
-  async load() {
-    this.more.disabled = true;
-    const query = { ...this.view.filters(), waiting: this.waiting, cursor: this.cursor };
-    const { messages, next } = await get("messages", query).finally(() => (this.more.disabled = false));
-    const cards = messages.map((message) => new Card(message, this.view.labels(), this.view));
-    this.cards.push(...cards);
-    this.list.append(...cards.map((card) => card.node));
-    this.cursor = next;
-    this.more.hidden = !next;
-    this.node.hidden = !this.cards.length && !next;
-  }
-}
+const REFRESH_SECONDS = 2;
+const TYPING_SECONDS = 0.25;
 
 class Review {
-  sections = [];
   selected = null;
-  queue = Promise.resolve();
 
   constructor(status, signal) {
-    this.status = status;
-    this.model = modelMenu(status, () => (this.fillLabels(), this.chosen(this.model)));
-    this.only = menu("Verdict", [], () => this.chosen(this.only));
-    this.search = el("input", { type: "search", placeholder: "Search text", "aria-label": "Search text", oninput: () => this.typed() });
-    this.refresh = el("button", { onclick: () => this.reload() }, "Refresh");
-    this.results = el("div");
-    this.hints = el("p", { class: "keys" });
-    this.node = [
-      el("div", { class: "toolbar" }, this.search, this.model, this.only, this.refresh),
-      this.hints,
-      this.results,
-    ];
-    this.fillLabels();
-    this.reload();
+    Object.assign(this, { status, signal });
+    this.model = modelMenu(status, () => (this.fitModel(), this.chosen(this.model)));
+    this.show = menu("Show", [], () => this.chosen(this.show));
+    const hint = "Search by id or text";
+    this.search = el("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: () => this.load(TYPING_SECONDS) });
+    [this.count, this.hints] = [el("h1", { class: "count" }), el("p", { class: "keys" })];
+    [this.results, this.end] = [el("div"), el("div", { class: "end" })];
+    this.more = el("button", { class: "more", onclick: () => this.loadMore() }, "Show more");
+    const toolbar = el("div", { class: "toolbar" }, this.search, this.model, this.show, el("button", { onclick: () => this.load() }, "Refresh"));
+    this.node = [toolbar, el("div", { class: "heading" }, this.count, this.hints), this.results, this.more, this.end];
+    this.fitModel();
+    this.load();
     addEventListener("keydown", (event) => this.key(event), { signal });
-    poll(signal, 4, () => this.lookForNew());
   }
 
-  labels = () => Object.keys(this.status.models[this.model.value].examples);
-  filters = () => ({ model: this.model.value, label: this.only.value, search: this.search.value });
-  cards = () => this.sections.flatMap((section) => section.cards);
-
-  fillLabels() {
-    fill(this.only, el("option", { value: "" }, "All verdicts"), this.labels().map((value) => el("option", { value }, value)));
-    const labels = this.labels().map((label) => [keyOf(label, this.labels()), label]).filter(([key]) => key.length === 1);
-    const hints = [["j", "next"], ["k", "previous"], ...labels, ["u", "undo"], ["r", "refresh"], ["/", "search"]];
+  fitModel() {
+    const labels = (this.labels = Object.keys(this.status.models[this.model.value].examples));
+    const choices = [["queue", "Waiting"], ["", "All messages"], ...labels.map((label) => [`=${label}`, `Verdict: ${label}`])];
+    fill(this.show, choices.map(([value, text]) => el("option", { value }, text)));
+    const keys = labels.map((label) => [keyOf(label, labels), label]).filter(([key]) => key);
+    const hints = [["j", "next"], ["k", "previous"], ...keys, ["u", "undo"], ["/", "search"]];
     fill(this.hints, hints.map(([key, text]) => el("span", {}, el("kbd", {}, key), text)));
   }
 
   /** Letters must go on labelling, not pick another entry of the menu. */
   chosen(menu) {
     menu.blur();
-    this.reload();
+    this.load();
   }
 
-  typed() {
-    clearTimeout(this.typing);
-    this.typing = setTimeout(() => this.reload(), 250);
+  /** The old cards go at once, so that no key or click reaches one that is about to be replaced. */
+  load(delay = 0) {
+    this.loading?.abort();
+    this.loading = new AbortController();
+    const signal = AbortSignal.any([this.signal, this.loading.signal]);
+    const [search, show] = [this.search.value.trim(), this.show.value];
+    const query = search || show !== "queue" ? { search, label: show === "queue" ? "" : show.slice(1) } : null;
+    const list = (this.list = new List(this.model.value, this.labels, query, this, signal));
+    this.selected = null;
+    fill(this.results, list.node);
+    scrollTo(0, 0);
+    this.draw();
+    const refresh = async () => {
+      const isFirst = !list.counts;
+      await list.refresh();
+      // A card that turns up later is not selected, since a key may be on its way that was not meant for it.
+      if (isFirst && !query && !signal.aborted && list.cards.length) this.select(list.cards[0]);
+    };
+    setTimeout(keepFresh, 1000 * delay, signal, REFRESH_SECONDS, refresh);
   }
 
-  async newestEntry() {
-    return (await get("messages", { model: this.model.value, limit: 1 })).messages[0]?.verdict.entry;
+  loadMore() {
+    this.list.more().catch(() => {}); // the next refresh goes on with it, and reports a failure
+    this.draw();
   }
 
-  async reload() {
-    const sections = (this.loading = [new Section("Needs a look", true, this), new Section("Decided", false, this)]);
-    const [newest] = await Promise.all([this.newestEntry(), ...sections.map((section) => section.load())]).catch((error) => {
-      Object.assign(this, { sections: [], selected: null, newest: null });
-      fill(this.results, empty("Not available", el("p", {}, error.message)));
-      throw error;
-    });
-    if (this.loading !== sections) return;
-    Object.assign(this, { sections, newest, selected: null });
-    fill(this.refresh, "Refresh").classList.remove("primary");
-    fill(this.results, !this.cards().length && this.nothing(), sections.map((section) => section.node));
-    if (this.cards().length) this.select(this.cards()[0]);
+  draw() {
+    const { counts, query, isLoading, hasMore } = this.list;
+    const inGroups = counts?.groups < counts?.waiting && el("span", { class: "note" }, ` as ${number(counts.groups)} card${counts.groups > 1 ? "s" : ""}`);
+    fill(this.count, counts ? [`${number(counts.waiting)} waiting`, inGroups] : "Review");
+    this.more.hidden = isLoading || !hasMore;
+    const end = el("div", {}, isLoading ? el("p", { class: "note" }, query ? "Searching…" : "Loading…") : !hasMore && this.ending());
+    // Drawing the same again would drop the reader's selection of a command.
+    if (end.textContent !== this.end.textContent) fill(this.end, end);
   }
 
-  nothing() {
-    if (this.search.value || this.only.value) return empty("Nothing matches", el("p", {}, "No recent message fits these filters."));
-    const command = el("code", {}, 'XADD spamd:messages * text "hello"');
-    return empty("No messages yet", el("p", {}, "They appear here once they have a verdict. Send one with ", command, "."));
-  }
-
-  /** The list never moves under the reader: new messages wait behind the button. */
-  async lookForNew() {
-    if (this.refresh.classList.contains("primary") || (await this.newestEntry()) === this.newest) return;
-    if (this.cards().length) fill(this.refresh, "New messages").classList.add("primary");
-    else await this.reload();
+  ending() {
+    const { cards, counts, query, model } = this.list;
+    if (query) return cards.length ? el("p", { class: "note" }, "No more messages.") : empty("Nothing matches", el("p", {}, "No retained message fits."));
+    if (cards.some((card) => card.decision.isOpen || card.decision.pending)) return el("p", { class: "note" }, "New messages appear here.");
+    if (counts.waiting) return empty("Nothing for you now", el("p", {}, "Other moderators have the messages that wait."));
+    if (cards.length) return empty("All done", el("p", {}, "New messages appear here."));
+    const { prefix, models } = this.status;
+    const [inPrefix, named] = [prefix === "spamd" ? "" : `SPAMD_PREFIX=${prefix} `, model !== "default"];
+    const advice = (text, command) => el("p", {}, text, el("br"), el("code", {}, command));
+    return empty(
+      "Nothing waits",
+      advice("Messages that the model is unsure of appear here. To send one, give Redis", `XADD ${prefix}:messages * ${named ? `model ${model} ` : ""}text "hello"`),
+      models[model].untrained && advice("The model has too few examples. Teach it from a file of yours with", `${inPrefix}spamd train comments.csv${named ? ` --model=${model}` : ""}`),
+    );
   }
 
   select(card) {
-    const previous = this.selected;
-    if (previous === card) return;
+    if (this.selected) this.selected.node.ariaCurrent = null;
     this.selected = card;
-    previous?.draw();
-    card.draw();
-    card.explain();
+    if (card) card.node.ariaCurrent = "true";
   }
 
   moveTo(card) {
-    if (!card?.node.isConnected) return;
     this.select(card);
     card.node.focus({ preventScroll: true });
     card.node.scrollIntoView({ block: "nearest" });
   }
 
-  async move(step) {
-    const from = this.selected;
-    const section = this.sections.find(({ cards }) => cards.at(-1) === from);
-    if (step > 0 && section?.cursor && !section.more.disabled) await section.load();
-    this.moveTo(this.cards()[this.cards().indexOf(from) + step]);
+  /** From the selected card, or else from what the reader has scrolled to. */
+  move(step) {
+    const { cards, hasMore, isLoading } = this.list;
+    const inView = cards.filter((card) => card.isInView);
+    const start = step < 0 ? inView.at(-1) : (inView.find((card) => card.decision.isOpen) ?? inView[0]);
+    const card = inView.includes(this.selected) ? cards[cards.indexOf(this.selected) + step] : (start ?? this.selected ?? cards.at(-1));
+    if (card) this.moveTo(card);
+    else if (step > 0 && hasMore && !isLoading) this.loadMore();
   }
 
-  /** Labels and undos go one after another, however fast the keys come. */
-  inTurn(task) {
-    const done = this.queue.then(task);
-    this.queue = done.catch(() => {});
-    return done.then(() => this.selected?.explain());
+  /** The selection moves with the key, and never with an answer, so each key goes to the card that was seen. */
+  labelSelected(label) {
+    const [card, { cards, query, isLoading }] = [this.selected, this.list];
+    if (isLoading || hasNotice()) return;
+    if (!card?.isInView) return toast("Select a card first, with j or a click");
+    const { decider, stored } = card.decision;
+    if (!query && decider && stored.by !== this.status.me.name) return toast("Somebody else has decided this. A click changes it.");
+    card.decision.label(label);
+    const next = cards.slice(cards.indexOf(card) + 1).find((each) => query || each.decision.isOpen);
+    if (next) return this.moveTo(next);
+    this.select(null);
+    document.activeElement.blur();
   }
 
-  label(card, label) {
-    this.inTurn(async () => {
-      const { content, learnt } = card.message;
-      const { undo } = await post("feedback", { ...card.name, label, content, undoable: true }).catch((error) => {
-        this.moveTo(card);
-        throw error;
-      });
-      undoable.push({ undo, name: card.name, learnt });
-      card.show(label);
-      toast(`Learnt as ${label}`, el("button", { onclick: () => this.undo() }, "Undo"));
-    });
+  async change(decision, body) {
+    await this.showSaving(decision, save(body), body.label);
+    const undo = el("button", { onclick: (event) => event.detail > 1 || this.undo() }, "Undo");
+    toast(body.label ? `Labelled ${body.label}` : "Label removed", undo);
   }
 
-  undo() {
-    this.inTurn(async () => {
-      if (!undoable.length) return toast("Nothing to undo");
-      await post("feedback", { undo: undoable.at(-1).undo });
-      const { name, learnt } = undoable.pop();
-      const card = this.cards().find((each) => each.name.id === name.id && each.name.model === name.model);
-      card?.show(learnt);
-      this.moveTo(card);
-      toast(learnt ? `Back to ${learnt}` : "Label taken back");
-    });
+  async undo() {
+    const step = undoLatest();
+    if (!step) return toast("Nothing to undo");
+    const isIt = ({ target }) => target.id === step.id && target.model === step.model;
+    const card = this.list.cards.find(({ decision, members }) => isIt(decision) || members.some(isIt));
+    if (card) this.moveTo(card);
+    await this.showSaving(this.list.decisions.find(isIt), step.done);
+    toast("Taken back");
+  }
+
+  async showSaving(decision, saving, label) {
+    const pending = { label, isOver: false };
+    if (decision) Object.assign(decision, { pending }).draw();
+    try {
+      await saving;
+    } finally {
+      pending.isOver = true;
+      this.list.refresh().catch(() => {}); // the next refresh reports a failure
+    }
   }
 
   key(event) {
@@ -165,21 +164,14 @@ class Review {
       if (event.key === "Escape" || (event.key === "Enter" && event.target === this.search)) event.target.blur();
       return;
     }
-    const label = this.labels().find((each) => keyOf(each, this.labels()) === event.key);
-    const action = {
-      j: () => this.move(1),
-      k: () => this.move(-1),
-      u: () => this.undo(),
-      r: () => this.reload(),
-      "/": () => this.search.focus(),
-    }[event.key];
-    if (label && this.selected && !event.repeat) {
-      this.label(this.selected, label);
-      this.move(1);
-    } else if (action) {
-      event.preventDefault();
-      action();
-    }
+    const key = event.key.toLowerCase();
+    const repeatable = { j: () => this.move(1), k: () => this.move(-1) };
+    const once = { u: () => this.undo(), r: () => this.load(), "/": () => this.search.focus(), escape: () => clearNotice() };
+    for (const label of this.labels) once[keyOf(label, this.labels)] = () => this.labelSelected(label);
+    const action = repeatable[key] ?? (event.repeat ? null : once[key]);
+    if (!action) return;
+    event.preventDefault();
+    action();
   }
 }
 
