@@ -2,18 +2,24 @@
 
 import { post } from "./api.js";
 import { Decision } from "./decision.js";
-import { ago, el, fill, number, toast } from "./dom.js";
+import { ago, el, fill, literal, number, prose, toast } from "./dom.js";
 import { badge, content, why } from "./message.js";
 
 const MOST_DOMAINS = 5;
 
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const name = (text) => el("bdi", { class: "name hostile" }, text);
+const name = (text) => el("span", { class: "name hostile" }, literal(text));
 
 function authorLine({ author, record }) {
   const labels = Object.entries(record ?? {}).filter(([, count]) => count);
   const history = labels.map(([label, count]) => `${number(count)} ${label}`).join(", ");
-  return author && el("p", { class: "author note" }, name(author), ` · ${history ? `labelled ${history}` : "no labels yet"}`);
+  return author && el("p", { class: "author note hostile" }, name(author), ` · ${history ? `labelled ${history}` : "no labels yet"}`);
+}
+
+/** Browsers have a clipboard only under HTTPS and on localhost. */
+function copyButton(text) {
+  const onclick = () => navigator.clipboard.writeText(text).then(() => toast("Copied"));
+  return navigator.clipboard && el("button", { class: "copy", onclick }, "Copy the reasons");
 }
 
 export class Card {
@@ -34,14 +40,14 @@ export class Card {
       this.body,
       message.is_shortened && el("button", { class: "quiet whole", onclick: (event) => this.showWhole(event.target) }, "Show all the text"),
       group && this.groupPart(group),
-      el("details", { class: "reasons" }, el("summary", {}, "Why, and rules"), why(message.why), this.offers()),
+      el("details", { class: "about" }, el("summary", {}, "Why, and rules"), why(message.why), copyButton(message.why.text), this.offers()),
       this.decision.node,
     );
     this.draw();
   }
 
   groupPart({ flood, authors, members }) {
-    const sample = ({ author, text }) => el("p", { class: "hostile" }, author && [name(author), " "], el("bdi", {}, text));
+    const sample = ({ author, text }) => el("div", { class: "sample" }, author && name(author), prose(text));
     const rows = members.map((member, n) => el("li", {}, sample(member), this.members[n].node));
     return el(
       "div",

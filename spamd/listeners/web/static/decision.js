@@ -37,7 +37,7 @@ export class Decision {
     });
     this.state = el("span", { class: "state hostile" });
     this.remove = el("button", { class: "quiet remove", onclick: once(() => this.forget()) }, "Remove");
-    const outcome = el("span", { class: "outcome" }, this.state, this.remove);
+    const outcome = el("span", { class: "stored" }, this.state, this.remove);
     this.node = el("div", { class: "decision" }, el("span", { class: "actions" }, this.buttons), outcome);
     this.draw();
   }

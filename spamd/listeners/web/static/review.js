@@ -1,7 +1,7 @@
 // The queue, or a search of the retained messages, each card decided with one key.
 
 import { keyOf } from "./decision.js";
-import { el, empty, fill, menu, modelMenu, number, toast } from "./dom.js";
+import { command, el, empty, fill, menu, modelMenu, note, number, toast } from "./dom.js";
 import { List } from "./list.js";
 import { clearNotice, hasNotice, keepFresh } from "./notice.js";
 import { save, undoLatest } from "./saving.js";
@@ -17,12 +17,12 @@ class Review {
     this.model = modelMenu(status, () => (this.fitModel(), this.chosen(this.model)));
     this.show = menu("Show", [], () => this.chosen(this.show));
     const hint = "Search by id or text";
-    this.search = el("input", { type: "search", placeholder: hint, "aria-label": hint, oninput: () => this.load(TYPING_SECONDS) });
+    this.search = el("input", { type: "search", dir: "auto", placeholder: hint, "aria-label": hint, oninput: () => this.load(TYPING_SECONDS) });
     [this.count, this.hints] = [el("h1", { class: "count" }), el("p", { class: "keys" })];
     [this.results, this.end] = [el("div"), el("div", { class: "end" })];
     this.more = el("button", { class: "more", onclick: () => this.loadMore() }, "Show more");
     const toolbar = el("div", { class: "toolbar" }, this.search, this.model, this.show, el("button", { onclick: () => this.load() }, "Refresh"));
-    this.node = [toolbar, el("div", { class: "heading" }, this.count, this.hints), this.results, this.more, this.end];
+    this.node = [toolbar, el("div", { class: "summary" }, this.count, this.hints), this.results, this.more, this.end];
     this.fitModel();
     this.load();
     addEventListener("keydown", (event) => this.key(event), { signal });
@@ -74,24 +74,24 @@ class Review {
     const inGroups = counts?.groups < counts?.waiting && el("span", { class: "note" }, ` as ${number(counts.groups)} card${counts.groups > 1 ? "s" : ""}`);
     fill(this.count, counts ? [`${number(counts.waiting)} waiting`, inGroups] : "Review");
     this.more.hidden = isLoading || !hasMore;
-    const end = el("div", {}, isLoading ? el("p", { class: "note" }, query ? "Searching…" : "Loading…") : !hasMore && this.ending());
+    const end = el("div", {}, isLoading ? note(query ? "Searching…" : "Loading…") : !hasMore && this.ending());
     // Drawing the same again would drop the reader's selection of a command.
     if (end.textContent !== this.end.textContent) fill(this.end, end);
   }
 
   ending() {
     const { cards, counts, query, model } = this.list;
-    if (query) return cards.length ? el("p", { class: "note" }, "No more messages.") : empty("Nothing matches", el("p", {}, "No retained message fits."));
-    if (cards.some((card) => card.decision.isOpen || card.decision.pending)) return el("p", { class: "note" }, "New messages appear here.");
+    if (query) return cards.length ? note("No more messages.") : empty("Nothing matches", el("p", {}, "No retained message fits."));
+    if (cards.some((card) => card.decision.isOpen || card.decision.pending)) return note("New messages appear here.");
     if (counts.waiting) return empty("Nothing for you now", el("p", {}, "Other moderators have the messages that wait."));
     if (cards.length) return empty("All done", el("p", {}, "New messages appear here."));
     const { prefix, models } = this.status;
-    const [inPrefix, named] = [prefix === "spamd" ? "" : `SPAMD_PREFIX=${prefix} `, model !== "default"];
-    const advice = (text, command) => el("p", {}, text, el("br"), el("code", {}, command));
+    const send = el("code", {}, `XADD ${prefix}:messages * ${model === "default" ? "" : `model ${model} `}text "hello"`);
+    const advice = (text, code) => el("p", {}, text, el("br"), code);
     return empty(
       "Nothing waits",
-      advice("Messages that the model is unsure of appear here. To send one, give Redis", `XADD ${prefix}:messages * ${named ? `model ${model} ` : ""}text "hello"`),
-      models[model].untrained && advice("The model has too few examples. Teach it from a file of yours with", `${inPrefix}spamd train comments.csv${named ? ` --model=${model}` : ""}`),
+      advice("Messages that the model is unsure of appear here. To send one, give Redis", send),
+      models[model].untrained && advice("The model has too few examples. Teach it from a file of yours with", command(this.status, model, "train comments.csv")),
     );
   }
 
