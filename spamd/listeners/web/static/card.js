@@ -31,11 +31,12 @@ export class Card {
     this.members = (group?.members ?? []).map(({ id }) => new Decision({ id, model, group: false }, labels, view));
     this.size = group && el("strong");
     this.body = el("div", { class: "body" }, content(message, labels));
+    const flood = group?.flood && el("span", { class: "badge unsure" }, "flood");
     const select = () => view.select(this);
     this.node = el(
       "article",
       { class: "card", tabindex: -1, onfocusin: select, onclick: select },
-      el("div", { class: "line" }, badge(message.verdict), el("span", { class: "id hostile" }, id), ago(message.time)),
+      el("div", { class: "line" }, badge(message.verdict), flood, el("span", { class: "id hostile" }, id), ago(message.time)),
       authorLine(message),
       this.body,
       message.is_shortened && el("button", { class: "quiet whole", onclick: (event) => this.showWhole(event.target) }, "Show all the text"),
@@ -46,13 +47,13 @@ export class Card {
     this.draw();
   }
 
-  groupPart({ flood, authors, members }) {
+  groupPart({ authors, members }) {
     const sample = ({ author, text }) => el("div", { class: "sample" }, author && name(author), prose(text));
     const rows = members.map((member, n) => el("li", {}, sample(member), this.members[n].node));
     return el(
       "div",
       { class: "group" },
-      el("p", { class: "size" }, this.size, authors > 0 && ` by ${counted(authors, "author")}`, flood && el("span", { class: "badge unsure" }, "flood")),
+      el("p", { class: "size" }, this.size, authors > 0 && ` by ${counted(authors, "author")}`),
       el("div", { class: "samples" }, members.slice(0, 3).map(sample)),
       rows.length > 0 && el("details", {}, el("summary", {}, "Take one out, with its own label"), el("ul", {}, rows)),
     );

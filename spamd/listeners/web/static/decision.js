@@ -36,7 +36,7 @@ export class Decision {
       return el("button", attributes, el("span", {}, label), key && el("kbd", { "aria-hidden": "true" }, key));
     });
     this.state = el("span", { class: "state hostile" });
-    this.remove = el("button", { class: "quiet remove", onclick: once(() => this.forget()) }, "Remove");
+    this.remove = el("button", { class: "quiet remove", onclick: once(() => this.forget()) });
     const outcome = el("span", { class: "stored" }, this.state, this.remove);
     this.node = el("div", { class: "decision" }, el("span", { class: "actions" }, this.buttons), outcome);
     this.draw();
@@ -66,6 +66,7 @@ export class Decision {
     fill(this.state, pending ? "Saving…" : held ? "Another moderator has this" : stored && inWords(stored));
     this.state.title = this.state.textContent;
     this.node.dataset.state = pending ? "saving" : (stored?.state ?? "");
+    fill(this.remove, stored?.state === "grouped" ? "Remove for all" : "Remove");
     this.remove.disabled = Boolean(pending || !this.decider);
     this.buttons.forEach((button, n) => {
       button.ariaPressed = String(Boolean(this.decider) && stored.label === this.labels[n]);

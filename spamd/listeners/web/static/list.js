@@ -34,7 +34,8 @@ export class List {
   }
 
   get hasMore() {
-    return this.query ? this.cursor !== null : this.hasMoreWaiting;
+    if (this.query) return this.cursor !== null;
+    return this.hasMoreWaiting && this.counts.groups > this.cards.filter((card) => card.decision.isOpen).length;
   }
 
   /** One after another, so that an older answer never replaces a newer. */
