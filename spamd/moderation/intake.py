@@ -107,13 +107,16 @@ class Intake:
                 stored = self._store.examples([identity])[0][0]
                 queue.decisions.append(Decided(identity, old.label, "label", stored.example.by if stored else ""))
 
-<<<<<<< HEAD
     def _retained(self, ids: _Column, entries: _Column, sources: _Column, wanted: list[int]) -> dict[int, Queued]:
         """By place, of those that their ids still mean."""
         model, places, found = self._store.name.encode(), defaultdict[Partition, list[int]](list), dict[int, Queued]()
         for n in wanted:
             places[sources[n][0]].append(n)
-=======
+        for partition, own in places.items():
+            messages = judged(partition, [Judged(model, ids[n], entries[n], sources[n][1]) for n in own], _PAGE)
+            found |= {n: as_queued(message) for n, message in zip(own, messages, strict=True) if message}
+        return found
+
     def _bodies(
         self, queue: Queue, ids: _Column, entries: _Column, sources: _Column, *, again: bool = False
     ) -> dict[int, Queued]:
@@ -121,20 +124,9 @@ class Intake:
 
         What is looked at ``again`` may have been in the queue, and must not come back once it was dropped.
         """
-        model, places, found = self._store.name.encode(), defaultdict[Partition, list[int]](list), dict[int, Queued]()
-        dropped_to = int(queue.state.get(b"dropped_to", 0)) if again else 0
-        for n, identity in enumerate(ids):
-            if not queue.get(identity) and entry_order(entries[n])[0] > dropped_to:
-                places[sources[n][0]].append(n)
->>>>>>> e6a32a3 (Keep a dropped message from joining a flood again)
-        for partition, own in places.items():
-            messages = judged(partition, [Judged(model, ids[n], entries[n], sources[n][1]) for n in own], _PAGE)
-            found |= {n: as_queued(message) for n, message in zip(own, messages, strict=True) if message}
-        return found
-
-    def _bodies(self, queue: Queue, ids: _Column, entries: _Column, sources: _Column) -> dict[int, Queued]:
-        """By place, of those that are still retained, not in the queue, and without a label."""
-        found = self._retained(ids, entries, sources, [n for n, each in enumerate(ids) if not queue.get(each)])
+        dropped_to = int(queue.state.get(b"dropped_to", 0)) if again else -1
+        wanted = [n for n, each in enumerate(ids) if not queue.get(each) and entry_order(entries[n])[0] > dropped_to]
+        found = self._retained(ids, entries, sources, wanted)
         examples = self._store.examples([ids[n] for n in found])[0] if found else []
         for n, stored in [(n, each) for n, each in zip(found, examples, strict=True) if each]:
             if (example := stored.example).content != found[n].content:
