@@ -70,11 +70,10 @@ export const note = (...children) => el("p", { class: "note" }, children);
 
 export const panel = (title, ...children) => el("section", { class: "panel" }, el("h3", {}, title), children);
 
-/** A command for this deployment and model, ready to paste. */
-export function command(status, model, words) {
-  const prefix = status.prefix === "spamd" ? "" : `SPAMD_PREFIX=${status.prefix} `;
-  return el("code", {}, `${prefix}spamd ${words}${model && model !== "default" ? ` --model ${model}` : ""}`);
-}
+/** A sentence whose `commands` work when pasted, whatever this deployment's prefix. */
+export const advice = ({ prefix }, text) => sentence(prefix === "spamd" ? text : text.replaceAll("`spamd ", `\`SPAMD_PREFIX=${prefix} spamd `));
+
+export const modelOption = (model) => (model === "default" ? "" : ` --model ${model}`);
 
 /** A search box that calls back once the typing pauses. */
 export function searchBox(label, onpause) {

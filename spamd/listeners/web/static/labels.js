@@ -1,54 +1,48 @@
 // Who labelled what and when. Each label can be changed or removed.
 
 import { get, post } from "./api.js";
-import { ago, command, el, empty, fill, literal, menu, modelMenu, note, prose, searchBox } from "./dom.js";
+import { advice, ago, el, empty, fill, literal, menu, modelMenu, modelOption, note, prose, searchBox } from "./dom.js";
 import { kindOf } from "./message.js";
+import { clearNotice } from "./notice.js";
 
 const PAGE = 25;
 
-/** One label. After a change it is read again, and stays in its place. */
-function row(first, model, names) {
+/** One label. After a change it shows what is stored, and stays in its place. */
+function row(entry, model, names) {
+  const { id, content, author, text } = entry;
   const node = el("li", { class: "card" });
-  let isSaving = false;
 
-  async function change(entry, what) {
-    if (isSaving) return;
-    isSaving = true;
+  async function save(feedback) {
+    if (node.ariaBusy) return;
+    node.ariaBusy = "true";
     try {
-      const { undo } = await post("feedback", { model, id: entry.id, content: entry.content, undoable: true, ...what });
-      await show(entry, undo);
+      const { undo } = await post("feedback", feedback.undo ? feedback : { model, id, content, undoable: true, ...feedback });
+      // A forgotten example may have been the last copy of its message, which leaves nothing to ask about.
+      const { stored } = feedback.action ? {} : await post("explain", { model, id });
+      clearNotice();
+      draw(stored?.state === "labelled" ? stored : {}, undo);
     } finally {
-      isSaving = false;
+      node.ariaBusy = null;
     }
   }
 
-  async function show(entry, undo) {
-    const { labels } = await get("labels", { model, search: entry.id, limit: 1 });
-    draw(labels.find(({ id }) => id === entry.id) ?? { ...entry, label: null, likelier: null }, undo);
-  }
-
-  function draw(entry, undo) {
-    const { id, label, by, time, author, text, likelier } = entry;
-    const choice = (name) =>
-      el("button", { class: kindOf(name), "aria-pressed": String(name === label), disabled: !label, onclick: () => name === label || change(entry, { label: name }) }, name);
-    const takeBack = async () => (await post("feedback", { undo }), show(entry));
+  function draw({ label, by, time, likelier }, undo) {
+    const button = (name, feedback, attributes) => el("button", { disabled: !label, onclick: () => name === label || save(feedback), ...attributes }, name);
+    const choices = names.map((name) => button(name, { label: name }, { class: kindOf(name), "aria-pressed": String(name === label) }));
+    const undoing = undo && el("button", { class: "quiet undo", onclick: () => save({ undo }) }, "Undo");
+    const who = label ? [by ? ["By ", literal(by)] : "Labelled", " ", ago(time)] : "Label removed";
+    const doubt = likelier && el("span", { class: "badge unsure" }, `The model says ${likelier}`);
     const hadFocus = node.contains(document.activeElement);
     fill(
       node,
-      el(
-        "div",
-        { class: "line" },
-        label ? el("span", { class: "note who" }, by ? ["By ", literal(by)] : "Labelled", " ", ago(time)) : el("span", { class: "note who" }, "Label removed"),
-        likelier && el("span", { class: "badge unsure" }, `The model says ${likelier}`),
-        el("span", { class: "actions" }, names.map(choice), el("button", { disabled: !label, onclick: () => change(entry, { action: "forget" }) }, "Remove")),
-      ),
+      el("div", { class: "line" }, el("span", { class: "note who" }, who), el("span", { class: "actions" }, choices, button("Remove", { action: "forget" }))),
       text ? prose(text, "text") : note("No text"),
-      el("div", { class: "line" }, author && el("span", { class: "note" }, "From ", literal(author)), el("span", { class: "id" }, literal(id)), undo && el("button", { class: "quiet undo", onclick: takeBack }, "Undo")),
+      el("div", { class: "line" }, doubt, author && el("span", { class: "note" }, "From ", literal(author)), el("span", { class: "id" }, literal(id)), undoing),
     );
-    if (hadFocus) node.querySelector('.undo, [aria-pressed="true"]')?.focus({ preventScroll: true });
+    if (hadFocus) (choices[names.indexOf(label)] ?? undoing)?.focus({ preventScroll: true });
   }
 
-  draw(first);
+  draw(entry);
   return node;
 }
 
@@ -64,7 +58,7 @@ export function labels(status, signal) {
     const filters = { model: model.value, search: search.value.trim(), by: by.value.trim() };
     const names = Object.keys(status.models[model.value].examples);
     const own = (list = el("ul", { class: "labels" }));
-    const more = el("button", { class: "more", onclick: load });
+    const more = el("button", { class: "more", onclick: () => (clearNotice(), load()) });
     const seen = new Set();
     // What is still to be read. The doubtful come again among all, and are shown once.
     const sources = order.value === "first" ? [{ doubtful: true }, { doubtful: false }] : [{ doubtful: false }];
@@ -95,7 +89,8 @@ export function labels(status, signal) {
 
   function nothing(filters) {
     if (filters.search || filters.by) return empty("Nothing matches", el("p", {}, "No label fits these filters."));
-    return empty("No labels yet", el("p", {}, "Label messages in ", el("a", { href: "#review" }, "Review"), ", or run ", command(status, filters.model, "train comments.csv")));
+    const train = advice(status, `, or run \`spamd train examples.csv${modelOption(filters.model)}\``);
+    return empty("No labels yet", el("p", {}, "Label messages in ", el("a", { href: "#review" }, "Review"), train));
   }
 
   reload();

@@ -1,46 +1,81 @@
 // How the filter is doing.
 
 import { get } from "./api.js";
-import { chart } from "./chart.js";
-import { ago, el, fill, menu, modelMenu, number, poll, sentence } from "./dom.js";
-import { bars, describe } from "./message.js";
+import { chart, day } from "./chart.js";
+import { advice, ago, el, fill, literal, menu, modelMenu, modelOption, note, number, panel } from "./dom.js";
+import { bars, describe, kindOf } from "./message.js";
+import { keepFresh } from "./notice.js";
 
-const kindOf = (label) => (label === "spam" ? "spam" : "normal");
-const panel = (title, ...children) => el("section", { class: "panel" }, el("h3", {}, title), children);
-const note = (...children) => el("p", { class: "note" }, children);
+const percent = (value) => `${number(100 * value, 1)}%`;
+const sum = (periods, name) => periods.reduce((total, period) => total + period[name], 0);
+const ratio = (periods, part, whole) => (sum(periods, whole) ? sum(periods, part) / sum(periods, whole) : null);
 
-function charts(periods) {
-  const sum = (name, among) => among.reduce((total, period) => total + period[name], 0);
-  const percent = (value) => `${number(100 * value, 1)}%`;
-  const share = (title, kind, part, whole) => {
-    const of = (among) => (sum(whole, among) ? sum(part, among) / sum(whole, among) : null);
-    return chart({ title, kind, periods, value: (period) => of([period]), overall: of(periods), format: percent });
+function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
+  return `${number(seconds / size, seconds < 10 * size ? 1 : 0)} ${unit}`;
+}
+
+/** Each has the last seven days' figure, and says how it compares with the days before. */
+function trends(days) {
+  const trend = (title, part, whole, format, betterSign) => {
+    const [before, now] = [days.slice(0, -7), days.slice(-7)].map((some) => ratio(some, part, whole));
+    let remark = now === null ? "Nothing in the last 7 days." : "In the last 7 days. Too early to compare.";
+    if (now !== null && before !== null) {
+      const change = format(now) === format(before) ? "The same" : Math.sign(now - before) === betterSign ? "Better" : "Worse";
+      remark = `${change} in the last 7 days. Before, it was ${format(before)}.`;
+    }
+    return chart({ title, kind: "plain", periods: days, value: (each) => ratio([each], part, whole), overall: now, format, moment: day, remark });
   };
-  const since = periods.slice(periods.findIndex((period) => period.verdicts));
-  // Counts arrive about a second late, so the period under way would look too quiet.
-  const rate = (among) => (sum("verdicts", among) ? (60 * sum("verdicts", among)) / Math.max(sum("seconds", among), 5) : null);
   return [
-    chart({ title: "Messages a minute", kind: "plain", periods, value: (period) => rate([period]), overall: rate(since), format: (value) => number(value, value < 10 ? 1 : 0) }),
-    share("Spam", "spam", "spam", "verdicts"),
+    trend("Decided without a person", "automatic", "verdicts", percent, 1),
+    trend("Sure verdicts overruled", "overruled", "sure", percent, -1),
+    trend("Average wait in the queue", "waited_seconds", "decided", duration, -1),
+  ];
+}
+
+function traffic(periods, minutes, hasSpam) {
+  const share = (title, kind, part, whole) =>
+    chart({ title, kind, periods, value: (each) => ratio([each], part, whole), overall: ratio(periods, part, whole), format: percent });
+  // Counts arrive about a second late, so the period under way would look too quiet.
+  const value = ({ verdicts, seconds }) => (verdicts ? (60 * verdicts) / Math.max(seconds, 5) : null);
+  const format = (rate) => number(rate, rate < 1 ? 3 : rate < 10 ? 1 : 0);
+  return [
+    chart({ title: "Messages a minute", kind: "plain", periods, value, overall: sum(periods, "verdicts") / minutes || null, format }),
+    hasSpam && share("Spam", "spam", "spam", "verdicts"),
     share("Unsure", "unsure", "unsure", "verdicts"),
     share("Labels that disagreed", "plain", "disagreements", "labels"),
   ];
 }
 
-function nextSteps() {
+const quoted = (word) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+
+function nextSteps(status, name) {
+  const { estimator, examples } = status.models[name];
+  const missing = Object.keys(examples).filter((label) => !examples[label]);
+  const label = `${missing[0].startsWith("-") ? "-- " : ""}${quoted(missing[0])}`;
+  const [file, example] = estimator === "categorical" ? ["table.csv", `--features '{"country": "NZ"}' ${label}`] : ["comments.csv", `${label} "An example"`];
   const steps = [
-    ["Train it on files that you have: ", el("code", {}, "spamd train comments.csv")],
+    advice(status, `Train it on files that you have: \`spamd train ${file}${modelOption(name)}\``),
+    advice(status, `Or teach it one at a time: \`spamd learn${modelOption(name)} ${example}\``),
     ["Or send messages, and label them in ", el("a", { href: "#review" }, "Review"), "."],
-    ["Give it both kinds. Verdicts get sure after a few dozen examples of each."],
   ];
-  return panel("This model has nothing to go on yet", el("ol", {}, steps.map((step) => el("li", {}, step))));
+  const lack = note(`Every verdict is unsure until it has examples of ${new Intl.ListFormat("en").format(missing)}.`);
+  return panel("This model needs examples", lack, el("ol", {}, steps.map((step) => el("li", {}, step))));
 }
 
-function health({ backlog, workers, streams, servers }) {
-  const waiting = ({ entries, oldest_seconds: age }) => number(entries) + (entries ? `, oldest ${number(age, 1)} s` : "");
+/** Without those that have a panel of their own. */
+function problems(status) {
+  const untrained = Object.values(status.models).map((model) => model.untrained);
+  const others = status.problems.filter((problem) => !untrained.includes(problem) && !problem.includes("`spamd rejects`"));
+  return others.length > 0 && el("ul", { class: "problems" }, others.map((problem) => el("li", { class: "hostile" }, advice(status, problem))));
+}
+
+function health({ backlog, workers, streams, servers }, model) {
+  const waiting = ({ entries, oldest_seconds: age }) => number(entries) + (entries ? `, oldest ${duration(age)}` : "");
   const rows = [
-    ["Messages waiting", waiting(backlog.messages)],
-    ["Labels waiting", waiting(backlog.feedback)],
+    ["Waiting for a person", waiting({ entries: model.waiting, oldest_seconds: model.waiting_seconds })],
+    ["Waiting for a verdict", waiting(backlog.messages)],
+    ["Labels not yet learnt", waiting(backlog.feedback)],
     ["Workers", workers.length],
     ["Messages retained", number(streams.messages.entries + streams.scored.entries)],
     ["Redis memory", `${number(servers.reduce((sum, each) => sum + each.used_bytes, 0) / 1e6)} MB`],
@@ -48,43 +83,58 @@ function health({ backlog, workers, streams, servers }) {
   return panel("Backlog", el("dl", {}, rows.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])));
 }
 
-function strongest(top) {
+function strongest(top, noun) {
   return Object.entries(top.labels).map(([label, words]) => {
     const rows = words.map(({ name, weight, examples }) => [describe(name), weight, `${number(examples[label])}×`, kindOf(label)]);
-    return panel(`Strongest words for ${label}`, rows.length ? bars(rows) : note("None yet."));
+    return panel(`Strongest ${noun} for ${label}`, rows.length ? bars(rows) : note("None yet."));
   });
 }
 
-function rejected(rejects, total) {
+function rejected(rejects, status) {
   const row = ({ id, error, time, stream }) =>
-    el("li", {}, el("p", { class: "hostile" }, error), el("div", { class: "line" }, el("span", { class: "id hostile" }, `${stream} · ${id}`), ago(time)));
-  const list = [el("ul", { class: "rejects" }, rejects.slice(0, 8).map(row)), note(sentence("`spamd rejects --resend` sends them again."))];
-  return panel(total ? `Rejects (${number(total)})` : "Rejects", rejects.length ? list : note("No entry was rejected."));
+    el("li", {}, el("p", { class: "hostile" }, error), el("div", { class: "line" }, el("span", { class: "id hostile" }, `${stream} · `, literal(id)), ago(time)));
+  const list = [el("ul", { class: "rejects" }, rejects.slice(0, 8).map(row)), note(advice(status, "`spamd rejects --resend` sends them again."))];
+  return panel(status.rejects ? `Rejects (${number(status.rejects)})` : "Rejects", rejects.length ? list : note("No entry was rejected."));
+}
+
+/** What has not changed is left alone, so that a command stays selected while it is copied. */
+function renew(node, ...children) {
+  const next = fill(node.cloneNode(), children);
+  if (!next.isEqualNode(node)) fill(node, [...next.childNodes]);
 }
 
 export function overview(first, signal) {
-  const [notices, figures, words, rejects] = ["stack", "grid", "grid", "stack"].map((kind) => el("div", { class: kind }));
-  const model = modelMenu(first, () => (update(), updateWords()));
+  const [notices, days, figures, words, rejects] = ["stack", "grid trends", "grid", "grid", "stack"].map((kind) => el("div", { class: kind }));
+  const model = modelMenu(first, () => (fill(words), update(), updateWords()));
   const span = menu("Period", [[5, "Last 5 minutes"], [60, "Last hour"], [1440, "Last day"]], update);
   span.value = first.streams.verdicts.oldest_seconds < 600 ? 5 : 60;
-  let rejectsShown;
 
   async function update() {
-    const [status, periods] = await Promise.all([get("status"), get("history", { model: model.value, minutes: span.value })]);
-    const { examples: byLabel, untrained } = status.models[model.value];
-    const examples = Object.entries(byLabel);
-    const problems = status.problems.filter((problem) => problem !== untrained).map((problem) => el("li", { class: "hostile" }, sentence(problem)));
-    fill(notices, untrained && nextSteps(), problems.length > 0 && el("ul", { class: "problems" }, problems));
-    const counts = bars(examples.map(([label, count]) => [label, count, number(count), kindOf(label)]));
-    fill(figures, charts(periods), panel("Examples", counts), health(status));
-    if (rejectsShown !== status.rejects) fill(rejects, rejected(await get("rejects"), (rejectsShown = status.rejects)));
+    const [name, minutes] = [model.value, span.value];
+    const [status, periods, month, refused] = await Promise.all([
+      get("status"),
+      get("history", { model: name, minutes }),
+      get("days", { model: name }),
+      first.me.role === "admin" && get("rejects"),
+    ]);
+    if (name !== model.value || minutes !== span.value) return;
+    const own = status.models[name];
+    const counts = bars(Object.entries(own.examples).map(([label, count]) => [label, count, number(count), kindOf(label)]));
+    renew(notices, own.untrained && nextSteps(status, name), problems(status));
+    renew(days, trends(month));
+    renew(figures, traffic(periods, minutes, "spam" in own.examples), panel("Examples", counts), health(status, own));
+    renew(rejects, refused && rejected(refused, status));
   }
 
+  // These can take seconds, and the rest does not wait for them.
   async function updateWords() {
-    fill(words, strongest(await get("top", { model: model.value })));
+    const name = model.value;
+    const top = await get("top", { model: name });
+    if (name === model.value) renew(words, strongest(top, first.models[name].estimator === "categorical" ? "values" : "words"));
   }
 
-  update().then(updateWords);
-  poll(signal, 5, update);
-  return [el("div", { class: "toolbar" }, span, model), notices, figures, words, rejects];
+  keepFresh(signal, 5, update);
+  keepFresh(signal, 15, updateWords);
+  const heading = (title, choice) => el("div", { class: "heading" }, el("h2", {}, title), choice);
+  return [heading("Is it getting better?", model), notices, days, heading("Traffic", span), figures, words, rejects];
 }

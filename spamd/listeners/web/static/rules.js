@@ -2,11 +2,12 @@
 
 import { get, post } from "./api.js";
 import { ago, el, empty, fill, literal, menu, modelMenu, note, number, panel, prose, searchBox } from "./dom.js";
+import { clearNotice, keepFresh } from "./notice.js";
 
 const PAGE = 50;
 const EXAMPLES = { domain: "gifts.example", author: "A name or an address", phrase: "free followers" };
 
-export function rules(status) {
+export function rules(status, signal) {
   let stored = []; // the newest first
   let shown = PAGE;
   let asked = 0;
@@ -30,31 +31,32 @@ export function rules(status) {
   }
 
   async function change(rule, remove) {
-    const body = { model: model.value, action: rule.action, kind: rule.kind, value: rule.value, remove };
-    const { changed } = await post("rules", body).catch((error) => void fill(outcome, el("span", { class: "wrong hostile" }, error.message))) ?? {};
-    if (changed === undefined) return false;
+    fill(outcome);
+    const { changed } = await post("rules", { model: model.value, action: rule.action, kind: rule.kind, value: rule.value, remove });
     const what = remove ? (changed ? "Removed" : "Already removed") : changed ? "Added" : "Already there";
     const undo = remove && changed && el("button", { class: "quiet undo", onclick: () => change(rule, false) }, "Undo");
+    clearNotice();
     fill(outcome, el("span", {}, `${what}: ${rule.action} ${rule.kind} `, literal(rule.value)), undo);
     await load();
-    return true;
   }
 
   async function add(event) {
     event.preventDefault();
     const typed = value.value;
-    const isSaved = await change({ action: action.value, kind: kind.value, value: typed }, false);
-    if (isSaved && value.value === typed) value.value = "";
+    await change({ action: action.value, kind: kind.value, value: typed }, false);
+    if (value.value === typed) value.value = "";
   }
 
   function row(rule) {
+    const value = rule.kind === "phrase" ? prose(rule.value, "value") : el("p", { class: "value" }, literal(rule.value));
+    const origin = note(rule.kind, rule.by && [" · by ", literal(rule.by)], rule.time > 0 && [" · ", ago(rule.time)]);
     // A double click must not remove the rule that moves up.
     const onclick = (event) => event.detail > 1 || change(rule, true);
     return el(
       "li",
       {},
       el("span", { class: `badge ${rule.action === "block" ? "spam" : "normal"}` }, rule.action),
-      el("div", {}, rule.kind === "phrase" ? prose(rule.value, "value") : el("p", { class: "value" }, literal(rule.value)), note(rule.kind, rule.by && [" · by ", literal(rule.by)], rule.time > 0 && [" · ", ago(rule.time)])),
+      el("div", {}, value, origin),
       el("button", { "aria-label": `Remove ${rule.action} ${rule.kind} ${rule.value}`, onclick }, "Remove"),
     );
   }
@@ -74,6 +76,6 @@ export function rules(status) {
     );
   }
 
-  load();
+  keepFresh(signal, 2, () => results.hasChildNodes() || load());
   return [adding, outcome, el("div", { class: "toolbar" }, search, model), results];
 }
