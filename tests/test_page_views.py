@@ -1,11 +1,8 @@
 """Labels, Rules, Overview and Try in a real browser, and how a message is shown. One daemon serves them all."""
 
 import json
-import os
-import subprocess
-import sys
+import shlex
 from email.message import EmailMessage
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -29,7 +26,7 @@ labels = ["it's junk", "fine"]
 labels = ["sport", "tech", "art", "travel", "politics"]
 [models.table]
 estimator = "categorical"
-labels = ["-1", "1"]
+labels = ["-1", "+1"]
 [models.labelled]
 [models.ruled]
 [models.busy]
@@ -200,11 +197,11 @@ def test_a_moderator_sees_the_trend_and_no_rejects(site, page):
     assert "reject" not in page.locator("body").inner_text().lower()
 
 
-def test_advice_works_when_pasted_and_screens_fit_the_model(site, page, tmp_path):
+def test_advice_works_when_pasted_and_screens_fit_the_model(site, page):
     def paste(text):
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        env = os.environ | {"PATH": path, "SPAMD_REDIS_URL": site.server.url}
-        subprocess.run(text, shell=True, check=True, env=env, cwd=tmp_path, capture_output=True)
+        prefix, program, *arguments = shlex.split(text)
+        assert (prefix, program) == ("SPAMD_PREFIX=other", "spamd")
+        site.cli(*arguments)
 
     site.visit(page, "overview", "empty")
     commands = panel(page, "needs examples").locator("code")
@@ -221,10 +218,10 @@ def test_advice_works_when_pasted_and_screens_fit_the_model(site, page, tmp_path
     expect(panel(page, "Examples").locator("li")).to_have_count(5)
     expect(panel(page, "Spam")).to_have_count(0)
 
-    site.teach("table", [(Message(features={"country": "FR"}), "1")])
+    site.teach("table", [(Message(features={"country": "FR"}), "+1")])
     page.get_by_role("link", name="Try").click()
     page.get_by_label("Model").select_option("table")
-    for typed, shown in (("country = FR", "1"), ('{"country": "NZ"}', "-1")):
+    for typed, shown in (("country = FR", "+1"), ('{"country": "NZ"}', "-1")):
         page.get_by_label("Features").fill(typed)
         wait_for(lambda shown=shown: page.locator(".badge").inner_text().rstrip("?") == shown)
     page.get_by_label("Features").fill("country")

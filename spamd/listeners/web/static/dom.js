@@ -73,7 +73,9 @@ export const panel = (title, ...children) => el("section", { class: "panel" }, e
 /** A sentence whose `commands` work when pasted, whatever this deployment's prefix. */
 export const advice = ({ prefix }, text) => sentence(prefix === "spamd" ? text : text.replaceAll("`spamd ", `\`SPAMD_PREFIX=${prefix} spamd `));
 
-export const modelOption = (model) => (model === "default" ? "" : ` --model ${model}`);
+/** A command for this deployment and model, ready to paste. */
+export const command = (status, model, verb, rest = "") =>
+  advice(status, `\`spamd ${verb}${model === "default" ? "" : ` --model ${model}`}${rest && ` ${rest}`}\``);
 
 /** A search box that calls back once the typing pauses. */
 export function searchBox(label, onpause) {
@@ -100,10 +102,4 @@ export function toast(...children) {
   const node = fill(document.getElementById("toast"), children);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(node), 6000);
-}
-
-/** Repeat a task while the view is open and the tab can be seen. */
-export function poll(signal, seconds, task) {
-  const timer = setInterval(() => document.hidden || task(), 1000 * seconds);
-  signal.addEventListener("abort", () => clearInterval(timer));
 }

@@ -1,7 +1,7 @@
 // Who labelled what and when. Each label can be changed or removed.
 
 import { get, post } from "./api.js";
-import { advice, ago, el, empty, fill, literal, menu, modelMenu, modelOption, note, prose, searchBox } from "./dom.js";
+import { ago, command, el, empty, fill, literal, menu, modelMenu, note, prose, searchBox } from "./dom.js";
 import { kindOf } from "./message.js";
 import { clearNotice } from "./notice.js";
 
@@ -89,7 +89,7 @@ export function labels(status, signal) {
 
   function nothing(filters) {
     if (filters.search || filters.by) return empty("Nothing matches", el("p", {}, "No label fits these filters."));
-    const train = advice(status, `, or run \`spamd train examples.csv${modelOption(filters.model)}\``);
+    const train = [", or run ", command(status, filters.model, "train examples.csv")];
     return empty("No labels yet", el("p", {}, "Label messages in ", el("a", { href: "#review" }, "Review"), train));
   }
 

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { chart, day } from "./chart.js";
-import { advice, ago, el, fill, literal, menu, modelMenu, modelOption, note, number, panel } from "./dom.js";
+import { advice, ago, command, el, fill, literal, menu, modelMenu, note, number, panel } from "./dom.js";
 import { bars, describe, kindOf } from "./message.js";
 import { keepFresh } from "./notice.js";
 
@@ -55,8 +55,8 @@ function nextSteps(status, name) {
   const label = `${missing[0].startsWith("-") ? "-- " : ""}${quoted(missing[0])}`;
   const [file, example] = estimator === "categorical" ? ["table.csv", `--features '{"country": "NZ"}' ${label}`] : ["comments.csv", `${label} "An example"`];
   const steps = [
-    advice(status, `Train it on files that you have: \`spamd train ${file}${modelOption(name)}\``),
-    advice(status, `Or teach it one at a time: \`spamd learn${modelOption(name)} ${example}\``),
+    ["Train it on files that you have: ", command(status, name, `train ${file}`)],
+    ["Or teach it one at a time: ", command(status, name, "learn", example)],
     ["Or send messages, and label them in ", el("a", { href: "#review" }, "Review"), "."],
   ];
   const lack = note(`Every verdict is unsure until it has examples of ${new Intl.ListFormat("en").format(missing)}.`);
