@@ -12,6 +12,7 @@ const signed = (value, digits) => `${value < 0 ? "−" : "+"}${Math.abs(value).t
 const MEASURES = { length: "its length", tokens: "its number of words", capitals: "its share of capitals", digits: "its number of digits", longest: "its longest word" };
 const PHRASES = {
   prefix: (start) => `${start}…`,
+  part: (letters) => `…${letters}…`,
   first: (word) => `starts with ${word}`,
   last: (word) => `ends with ${word}`,
   shape: (shape) => `a number like ${shape}`,
@@ -81,7 +82,7 @@ export function content({ sender, subject, text, is_shortened: isShortened, feat
   return [
     sender && el("p", { class: "sender hostile" }, literal(sender)),
     subject.length > 0 && el("div", { class: "subject hostile" }, paragraphs(subject, labels)),
-    text.length > 0 && el("div", { class: "text hostile", tabindex: 0 }, paragraphs(text, labels), isShortened && note("…")),
+    text.length > 0 && el("div", { class: "text hostile" }, paragraphs(text, labels), isShortened && note("…")),
     values.length > 0 && el("p", { class: "chips" }, values.map((pair) => literal(pair.join(": ")))),
     !(text.length || subject.length || values.length) && note("No text"),
     listed("links", "Links", links.map(link)),
