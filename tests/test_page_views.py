@@ -18,18 +18,13 @@ from tests.rig import Daemon, Server, wait_for
 
 # ruff: noqa: F811
 
-MODELS = """
-prefix = "other"
-[models.empty]
-labels = ["it's junk", "fine"]
-[models.five]
-labels = ["sport", "tech", "art", "travel", "politics"]
-[models.table]
-estimator = "categorical"
-labels = ["-1", "+1"]
-[models.labelled]
-[models.ruled]
-[models.busy]
+MODELS = """prefix = "other"
+models.empty.labels = ["it's junk", "fine"]
+models.five.labels = ["sport", "tech", "art", "travel", "politics"]
+models.table = {estimator = "categorical", labels = ["-1", "+1"]}
+models.labelled = {}
+models.ruled = {}
+models.busy = {}
 """
 MESSAGES, REJECTS = "other:messages", "other:rejects"
 ARABIC, HEBREW = "مرحبا بكم في المتجر", "שלום לכולם וברוכים הבאים"
@@ -244,13 +239,8 @@ def test_try_drops_its_verdict_on_a_failure_and_recovers(site, page):
 
 def test_a_message_shows_as_its_reader_sees_it(site, page):
     site.visit(page, "try")
-    lines = [
-        f"\u200f{ARABIC} \u202a+971 50 123 4567\u202c",
-        f"iPhone {HEBREW}",
-        "He said שלום and left",
-        f"\u2067\u202b{ARABIC}",
-        "open photo\u202egnp.exe now",
-    ]
+    lines = [f"\u200f{ARABIC} \u202a+971 50 123 4567\u202c", f"iPhone {HEBREW}", "He said שלום and left"]
+    lines += [f"\u2067\u202b{ARABIC}", "open photo\u202egnp.exe now"]
     page.get_by_label("Message").fill("\n".join(lines))
     shown = page.locator(".text p")
     expect(shown).to_have_count(5)
@@ -293,7 +283,9 @@ def test_every_screen_fits_a_phone_and_passes_axe_in_both_schemes(site, browser)
         page.get_by_label("Token").fill("t0ken")
         page.keyboard.press("Enter")
         page.get_by_label("Model").select_option("default")
-        check("Review", ".card")
+        for folded in ("Take one out", "Why, and rules"):
+            page.get_by_text(folded).first.tap()
+        check("Review", ".card .reasons")
         for view, ready in (("Labels", ".labels li"), ("Rules", ".rules li"), ("Overview", ".bars .spam ~ .score")):
             page.get_by_role("link", name=view).tap()
             check(view, ready)

@@ -62,7 +62,7 @@ export function tryIt(status, signal) {
 
   function open(chosen) {
     if (!chosen || readsFeatures()) return;
-    [mail, text.value, file.value] = [chosen, "", ""];
+    [mail, text.value, text.dir, file.value] = [chosen, "", "auto", ""];
     ask();
   }
 
