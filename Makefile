@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-docs test-chaos test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-docs test-chaos test-page test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -17,6 +17,10 @@ test-docs: .venv/installed-dev redis test-programs
 
 test-chaos: .venv/installed-dev redis
 	$(BIN)/pytest -n 2 tests/chaos_runs.py
+
+test-page: .venv/installed-dev redis test-programs
+	@scripts/need nginx nginx-light
+	$(BIN)/pytest tests/page_runs.py
 
 test-servers: test .tools/servers/redis/bin/redis-server .tools/servers/valkey/bin/valkey-server
 	TEST_REDIS_SERVER=$(CURDIR)/.tools/servers/redis/bin/redis-server $(BIN)/pytest -n 2 $(TESTS)

@@ -13,7 +13,7 @@ from spamd.cli import main
 from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import CORPORA, Daemon, Server
 
-pytest_plugins = ["tests.browser"]
+pytest_plugins = ["tests.browser", "tests.page_site"]
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
