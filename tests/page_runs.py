@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import spamd
 from spamd import sample
 from tests.browser import opened
-from tests.page_site import PREFIX, button, card, nonsense, shown, state
+from tests.page_site import ODD, PREFIX, button, card, nonsense, shown, state
 from tests.rig import MESSAGES, SPAMD, Server, free_port, program, wait_for
 
 NGINX = """
@@ -21,7 +21,8 @@ pid nginx.pid;
 events {{}}
 http {{
   access_log off;
-  client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+  client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
+  uwsgi_temp_path uwsgi; scgi_temp_path scgi;
   server {{
     listen 127.0.0.1:{port} ssl;
     ssl_certificate chain.pem;
@@ -91,14 +92,13 @@ def test_the_page_opens_by_itself_once_redis_is_back(listening, page, tmp_path):
 def test_the_queue_and_search_reach_behind_11_000_sure_messages(site, page):
     with spamd.Filter(site.server.url, model=site.model, prefix=PREFIX) as teacher:
         teacher.learn_many(sample.examples())
-    site.send(nonsense(18) | {"first-1": "Claim your FREE prize, a marmot\nsextant"})
-    waiting = site.waiting()
+    site.send({f"w{n}": ODD + " " * n for n in range(18)})
+    site.send({"first-1": "Claim your FREE $500 gift card at www.gifts.example, an okapi\nplinth"})
     for part in range(11):
         site.send({f"s{part}-{n}": f"Claim your FREE $500 gift card at www.gifts.example {n}" for n in range(1000)})
     site.open(page)
-    assert waiting >= 18
-    expect(page.get_by_role("heading", level=1)).to_have_text(f"{waiting} waiting")
-    for search, found in (("marmot sextant ", "first-1"), ("s0-7", "s0-7"), ("first-1", "first-1")):
+    expect(page.get_by_role("heading", level=1)).to_have_text("18 waiting as 1 card")
+    for search, found in (("okapi plinth ", "first-1"), ("s0-7", "s0-7"), ("first-1", "first-1")):
         page.get_by_label("Search").fill(search)
         expect(page.locator(".card .id")).to_have_text([found])
     page.get_by_label("Show").select_option("Verdict: normal")
@@ -116,3 +116,14 @@ def test_the_web_demo(page):
         finally:
             demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0
+
+
+def test_history_adds_up(server, taught, listening):
+    daemon = listening()
+    server.add_many(MESSAGES, [{"text": "Claim your FREE prize"}] * 30 + [{"text": "see you at lunch"}] * 70)
+
+    def total(name):
+        return sum(period[name] for period in daemon.http.get("/v1/history?minutes=5").json())
+
+    wait_for(lambda: total("verdicts") == 100)
+    assert total("spam") == 30

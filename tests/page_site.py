@@ -13,6 +13,7 @@ from spamd.settings import Settings
 from spamd.store.database import Database
 from tests.rig import Daemon, Server
 
+ODD = "quartz lantern verbena gondola trellis marmot sextant fjord"
 PREFIX = "forum"
 MODELS = [f"m{n}" for n in range(20)]
 FIVE = ["news", "sport", "weather", "classified_ads", "other"]
@@ -82,8 +83,10 @@ def site(deployment):
 
 
 @pytest.fixture
-def new_token(site, cli):
+def new_token(site, cli, monkeypatch):
+    monkeypatch.setenv("SPAMD_PREFIX", PREFIX)
+
     def add(name, role="moderator"):
-        return cli("token", "add", name, "--role", role, "--prefix", PREFIX, url=site.server.url).stdout.split()[0]
+        return cli("token", "add", name, "--role", role, url=site.server.url).stdout.split()[0]
 
     return add

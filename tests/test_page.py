@@ -5,10 +5,9 @@ import shlex
 from playwright.sync_api import expect
 
 from tests.browser import PHONE, opened
-from tests.page_site import FIVE, button, card, nonsense, shown, state
+from tests.page_site import FIVE, ODD, button, card, nonsense, shown, state
 from tests.rig import wait_for
 
-ODD = "quartz lantern verbena gondola trellis marmot sextant fjord"
 HOSTILE = '<img src="http://127.0.0.1:9/x" onerror="document.title=1"><script>document.title=1</script> \u202egnp.exe'
 BOXES = "nodes => nodes.map((node) => node.getBoundingClientRect()).map((box) => [box.x, box.y, box.right, box.bottom])"
 LATENCY = """() => {
@@ -156,6 +155,7 @@ def test_five_labels_by_touch_at_320_px_and_removing_after_a_reload(site, browse
     site.send({identity: "w" * 300}, author="a" * 80)
     with opened(browser, **PHONE) as page:
         site.open(page)
+        state(card(page, identity)).scroll_into_view_if_needed()
         before = places(page)
         button(card(page, identity), FIVE[3]).tap()
         expect(state(card(page, identity))).to_contain_text(FIVE[3])
@@ -233,3 +233,15 @@ def test_advice_for_an_empty_queue_works_when_pasted(site, page):
     page.clock.fast_forward(2000)
     expect(page.locator(".card .text")).to_have_text("hello")
     expect(selected(page)).to_have_count(0)
+
+
+def test_paging_gives_each_message_once_and_a_reused_id_only_its_newest(site):
+    for numbers in (range(120), range(120, 140)):
+        site.send({str(n % 120): f"number {n}" for n in numbers})
+    site.http.post("/v1/feedback", json={"id": "5", "label": "spam", "model": site.model})
+    found, query = [], {"limit": 50, "model": site.model}
+    while query.get("cursor", True):
+        answer = site.http.get("/v1/messages", params=query).json()
+        found, query["cursor"] = found + answer["messages"], answer["next"]
+    assert ["".join(text for text, _ in each["text"]) for each in found] == [f"number {n}" for n in range(139, 19, -1)]
+    assert [each["verdict"]["id"] for each in found if each["learnt"]] == ["5"]
