@@ -90,6 +90,13 @@ class Spamc(Section, frozen=True):
             ipaddress.ip_network(network, strict=False)
 
 
+class Mail(Section, frozen=True):
+    header_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,30}-\Z")] = "X-Spam-"
+    authentication_hosts: tuple[str, ...] = ()
+    aliases: dict[str, str] = field(default_factory=dict)
+    people_to_agree: Count = 3
+
+
 class Http(Section, frozen=True):
     listen: str | None = None
     token: str | None = None
@@ -107,6 +114,7 @@ class Settings(Section, frozen=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     models: dict[str, ModelSettings] = field(default_factory=dict)
     retention: Retention = Retention()
+    mail: Mail = Mail()
     spamc: Spamc = Spamc()
     http: Http = Http()
     max_connections: Count = 400
