@@ -90,11 +90,15 @@ class Spamc(Section, frozen=True):
             ipaddress.ip_network(network, strict=False)
 
 
-class Mail(Section, frozen=True):
+class Mail(Section, frozen=True, dict=True):
     header_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,30}-\Z")] = "X-Spam-"
     authentication_hosts: tuple[str, ...] = ()
     aliases: dict[str, str] = field(default_factory=dict)
     people_to_agree: Count = 3
+
+    @cached_property
+    def folded_aliases(self) -> dict[str, str]:
+        return {alias.lower(): name for alias, name in self.aliases.items()}
 
 
 class Http(Section, frozen=True):
