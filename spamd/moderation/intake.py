@@ -14,11 +14,12 @@ from spamd.moderation.labels import as_queued, wait
 from spamd.moderation.sketches import BINS, LIKE_A_GROUP, LIKE_A_MAIL, Bytes, Index
 from spamd.moderation.traces import FLAGS, IS_MAIL, MAY_FLOOD, SURE_SPAM, WAITS, WIDTH, as_rows, floods_of
 from spamd.settings import NORMAL, SPAM
+from spamd.store.model.examples import one_message
 from spamd.store.model.store import Decided, ModelStore
 from spamd.store.moderation.arrivals import Arrival
 from spamd.store.moderation.queue import Queue
 from spamd.store.moderation.queued import Queued, QueueView
-from spamd.store.streams.partition import Partition, entry_order
+from spamd.store.streams.partition import Partition, entry_order, entry_position
 from spamd.store.streams.retained import Judged, judged
 
 _GROUPS = 2**16
@@ -131,8 +132,11 @@ class Intake:
         for n, stored in [(n, each) for n, each in zip(found, examples, strict=True) if each]:
             if (example := stored.example).content != found[n].content:
                 continue
-            # A label from before its message was no decision then.
-            if example.time // 1000 < found.pop(n).time or not example.is_scored:
+            # A label from before its message was no decision then. Times alone mislead after a clock has stepped.
+            message = found.pop(n)
+            is_its_own = example.current_at == one_message(entry_position(message.entry))
+            is_older = example.time // 1000 < message.time and not is_its_own
+            if not again and (is_older or not example.is_scored):
                 queue.decisions.append(Decided(ids[n], example.label, "label", example.by))
         return dict(sorted(found.items()))
 

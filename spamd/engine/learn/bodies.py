@@ -11,14 +11,12 @@ from spamd.engine.learn.feedback import Feedback
 from spamd.errors import InputError
 from spamd.store.body import Body
 from spamd.store.database import Database
-from spamd.store.model.examples import Example
+from spamd.store.model.examples import ONE_MESSAGE, Example, one_message
 from spamd.store.moderation.queued import QueueView
-from spamd.store.streams.partition import Partition, entry_order
+from spamd.store.streams.partition import Partition, entry_position
 from spamd.store.streams.retained import Retained, find
 
 _ENTRY_ID = re.compile(rb"\d+-\d+")
-_ONE_MESSAGE = 2**52
-"""From here up, a ``current_at`` is no time. It names the message that its id meant then."""
 
 
 def with_bodies(
@@ -37,8 +35,8 @@ def with_bodies(
         searched[partition.keys.messages].update(places)
         wanted = [(feedback[n].id, feedback[n].sent, _needs_body(feedback[n])) for n in places]
         for index, message in find(partition, model, wanted) if places else ():
-            place, (milliseconds, sequence) = places[index], entry_order(message.entry)
-            position, body = 1000 * milliseconds + sequence, feedback[place].body
+            place = places[index]
+            position, body = entry_position(message.entry), feedback[place].body
             matches[place] += 0 if message.fields.get(b"id") else 1
             if position >= found.get(place, (0,))[0] and not (body and message.is_later):
                 with contextlib.suppress(InputError):  # a rejected message has no body to learn
@@ -60,11 +58,11 @@ def with_bodies(
         found = {place: each for place, each in found.items() if matches[place] < 2}
     queued = QueueView(database.model(model)).messages([feedback[n].id for n in asked if n not in scored])
     for n in [n for n in asked if feedback[n].id in queued and n not in scored] if queued else ():
-        own, (milliseconds, sequence) = queued[feedback[n].id], entry_order(queued[feedback[n].id].entry)
+        own = queued[feedback[n].id]
         if not own.recipient or feedback[n].recipient in (b"", own.recipient):
             scored.add(n)
             found[n] = (
-                1000 * milliseconds + sequence,
+                entry_position(own.entry),
                 feedback[n].body or Body(own.content, own.packed, own.document, own.recipient),
             )
     if len(partitions.all) == 1:  # any message with such an id is newer, unless its content is its id
@@ -93,8 +91,8 @@ def newer_body(feedback: Feedback, old: Example | None, now: int) -> tuple[Body 
     if not feedback.retained:
         return feedback.body, min(feedback.sent, now // 1000)
     position, body = feedback.retained
-    message = _ONE_MESSAGE + position % _ONE_MESSAGE
-    if old and not feedback.body and (message == old.current_at or position // 1000 <= old.current_at < _ONE_MESSAGE):
+    message = one_message(position)
+    if old and not feedback.body and (message == old.current_at or position // 1000 <= old.current_at < ONE_MESSAGE):
         return None, old.current_at
     return body, message
 

@@ -12,6 +12,8 @@ from spamd.message.document import Document
 from spamd.weight import Weight
 
 VERSION_BYTES = 8
+ONE_MESSAGE = 2**52
+"""From here up, a ``current_at`` is no time. It names the message that its id meant then."""
 _WORTH_COMPRESSING = 256
 _MSGPACK_ARRAY = range(0x90, 0xA0)  # zlib's first byte is never one of these
 
@@ -111,3 +113,8 @@ def from_record(record: bytes) -> Example:
     except msgspec.ValidationError:  # format 1, whose weight is a surprise alone
         label, surprise, *rest = msgspec.msgpack.decode(record[VERSION_BYTES:])
         return msgspec.convert([label, [surprise], *rest], Example)
+
+
+def one_message(position: int) -> int:
+    """The ``current_at`` that names the message at this position in its stream."""
+    return ONE_MESSAGE + position % ONE_MESSAGE

@@ -57,3 +57,9 @@ class Partition(NamedTuple):
     def drop_replies(self, token: str) -> None:
         with contextlib.suppress(UnavailableError):  # they expire anyway
             self.redis.call("UNLINK", self.keys.reply(token))
+
+
+def entry_position(entry: bytes) -> int:
+    """An entry id as one number, as the id index has it."""
+    milliseconds, sequence = entry_order(entry)
+    return 1000 * milliseconds + sequence
