@@ -12,6 +12,7 @@ from spamd.store.model.store import ModelStore
 from spamd.store.redis.client import RedisClient
 from spamd.store.redis.private import private_server
 from spamd.store.redis.topology import TIMEOUT_SECONDS
+from spamd.store.sent import SentMail
 from spamd.store.streams.partitions import Partitions
 
 _WAIT_MS = 250
@@ -26,6 +27,7 @@ class Database:
         url = self.private.url if self.private else settings.redis_url or ""
         self.redis, self.keys = RedisClient(url, timeout, exchanges), Keys(settings.prefix)
         self.partitions = Partitions(self.redis, self.keys)
+        self.sent = SentMail(self.redis, self.keys.sent, self.now)
         self._replicas = settings.wait_for_replicas
 
     def model(self, name: str, recipient: bytes = b"") -> ModelStore:

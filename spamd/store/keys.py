@@ -17,6 +17,7 @@ class Keys:
         self.erased = f"{prefix}:erased"
         self.workers = f"{prefix}:workers"
         self.tokens = f"{prefix}:tokens"
+        self.sent = f"{prefix}:sent"
         self.queue_lease = f"{prefix}:queue:lease"
         self.stats = f"{prefix}:{{stats}}:totals"
         self.days = f"{prefix}:{{stats}}:days"
