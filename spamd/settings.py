@@ -76,6 +76,8 @@ class Retention(Section, frozen=True):
     queue_mb: Positive = 200
     rejects_days: Positive = 30
     rejects_mb: Positive = 1000
+    scanned_mail: bool = True
+    examples_days: Positive | None = None
 
 
 class Spamc(Section, frozen=True):

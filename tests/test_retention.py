@@ -1,6 +1,7 @@
 import json
 import time
 
+from spamd import Message
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS, wait_for
 
 MOMENT = 0.3 / 86400
@@ -54,3 +55,18 @@ def test_an_old_backlog_is_scored_before_it_is_trimmed(server, start):
     start(f"[retention]\nmessages_days = {MOMENT}\nmessages_mb = 0.001")
     wait_for(lambda: not server.client.xlen(MESSAGES))
     assert server.client.xlen(VERDICTS) == 3000
+
+
+def test_examples_go_by_age_from_models_and_layers_with_their_counts(server, start, spam_filter, cli):
+    spam_filter.learn("old prize", "spam")
+    spam_filter.learn(Message("old letter", recipient="ann"), "normal")
+    daemon = start(f"[retention]\nexamples_days = {MOMENT}")
+    wait_for(
+        lambda: not cli("examples", "--json").output and not cli("examples", "--recipient", "ann", "--json").output
+    )
+    assert not any(server.counts().values())
+    daemon.stop()
+    spam_filter.learn(Message("new prize", id="new"), "spam")
+    start("[retention]\nexamples_days = 1")
+    assert server.ask(FEEDBACK, id="new", label="normal")["outcome"] == "relabelled"
+    cli("check")

@@ -221,3 +221,14 @@ def test_marking_keeps_the_body_and_lets_no_mark_through(head, body, newline):
 def test_a_line_of_text_that_starts_like_a_mark_stays():
     mail = b"Subject: a\nHello,\nX-Spam-Flag is what you filter on.\n  Really.\n"
     assert marking.marked(mail, Verdict("normal", -3.0, 0.1, False, "default", "#1"))[0].endswith(mail)
+
+
+def test_scanned_mail_need_not_be_retained(server, taught, listening, cli):
+    daemon = listening("[retention]\nscanned_mail = false", "--allow-tell")
+    assert spamc(daemon, "-y", mail=UNSURE) == (0, b"SPAMD_UNSURE")
+    (verdict,) = server.entries(VERDICTS)
+    assert "Send the text" in server.ask(FEEDBACK, id=verdict["id"], label="spam")["error"]
+    assert not server.entries("spamd:scored")
+    assert not any(b"zorp" in server.client.dump(key) for key in server.client.scan_iter("*queue*"))
+    assert spamc(daemon, "-L", "spam", mail=UNSURE)[1].startswith(b"Message successfully")
+    assert "zorp" in cli("examples", "--json").output

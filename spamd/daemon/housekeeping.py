@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 
+from spamd.daemon.age_limit import AgeLimit
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import is_outdated
 from spamd.engine.rebuild import rebuild
@@ -26,6 +27,7 @@ class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
         self._rebuild_at: dict[str, float] = {}
+        self._age_limit = AgeLimit(engine, days) if (days := settings.retention.examples_days) else None
         self._retainer, self._refusals = Retainer(self._database, settings.retention, self.going_on), set[str]()
 
     def free_memory(self) -> None:
@@ -36,6 +38,9 @@ class Housekeeper:
             # Another worker, or status, deals with these.
             with self.going_on(), contextlib.suppress(LockedError, ModelError, InputError):
                 self._tend(name, now)
+        if self._age_limit:
+            with self.going_on(), contextlib.suppress(LockedError, ModelError, InputError):
+                self._age_limit.turn(now)
 
     def trim(self) -> None:
         self._retainer.trim()

@@ -31,7 +31,7 @@ LATENCY_BOUNDS = (1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000
 
 class Job(Struct, gc=False):
     entry: bytes
-    """The message's entry id. For a listener's message, what is to be retained of it."""
+    """The message's entry id. For a listener's message, what is to be retained of it, if anything."""
     id: bytes
     document: Document
     reply: str | None = None

@@ -68,8 +68,8 @@ class _EngineThread:
 class Batcher:
     """Only scoring and the check of a token run on the event loop."""
 
-    def __init__(self, database: Database) -> None:
-        self.database, self._copies = database, Copies(database, self._notice)
+    def __init__(self, database: Database, *, retains_mail: bool) -> None:
+        self.database, self._copies, self._retains_mail = database, Copies(database, self._notice), retains_mail
         self._outage: UnavailableError | None = None
         self._waiting: dict[tuple[str, str], _Batch] = {}
         self.in_thread, self._in_second_thread = _EngineThread(database), _EngineThread(database)
@@ -82,6 +82,8 @@ class Batcher:
             asyncio.get_running_loop().call_soon(self._gather, 0, 0)
         self._waiting.setdefault((via, model), []).append((job, answer))
         job.arrived = time.monotonic()
+        if job.document.is_mail and not self._retains_mail:
+            job.entry = b""
 
     async def verdicts(self, via: str, jobs: list[tuple[str, Job]]) -> list[Verdict | SpamdError]:
         """For pairs of model and job."""

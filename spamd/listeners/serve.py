@@ -45,7 +45,7 @@ class Listeners:
 
     async def _serve(self, beats: c_uint64, started: Callable[[], None]) -> None:
         settings, stopping, parent = self._settings, asyncio.Event(), os.getppid()
-        batcher = Batcher(Database(settings, _REDIS_SECONDS, beats))
+        batcher = Batcher(Database(settings, _REDIS_SECONDS, beats), retains_mail=settings.retention.scanned_mail)
         with contextlib.suppress(SpamdError):  # the workers report it, and requests fail until it is mended
             store_settings(batcher.database, settings.models, overwrite=False)
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -59,6 +59,10 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     is_forgeable: bool = False
     """Whether it is a mail whose sender is not authenticated."""
 
+    @property
+    def is_mail(self) -> bool:
+        return self.is_forgeable or self.envelope != ""
+
     def contains(self, wanted: str) -> bool:
         """In any letter case, and with any white space between its words."""
         if not (words := wanted.casefold().split()):

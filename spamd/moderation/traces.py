@@ -25,7 +25,7 @@ def traces_of(
     documents: Sequence[Document], tokens: Tokens, unsure: Flags, are_spam: Flags, by_words: Flags, called_normal: Flags
 ) -> Bytes:
     """``by_words`` is false where a rule decided, which no flood changes."""
-    are_mail = np.array([each.is_forgeable or each.envelope != "" for each in documents])
+    are_mail = np.array([each.is_mail for each in documents])
     traces = _traces(*tokens, unsure, are_spam, by_words, are_mail, called_normal)
     if any(authors := [each.author for each in documents]):
         traces.view("<u4")[:, AUTHOR // 4] = list(map(zlib.crc32, map(str.encode, authors)))

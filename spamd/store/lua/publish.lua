@@ -25,6 +25,7 @@ for i = 5, #ARGV, 6 do
   local entry, id, extra = ARGV[i], ARGV[i + 1], any_extras and extras[tostring(row)] or no_extra
   if via ~= '' then
     entry = call('XADD', source, '*', 'id', id, 'model', model, 'recipient', extra[2], 'document', entry)
+    if ARGV[i] == '' then call('XDEL', source, entry) end -- not retained: as if it had been trimmed
     add_verdict(call, verdicts, i, entry, 'via', via, unpack(extra, 3))
   elseif call('XACK', source, GROUP, entry) == 0 then
     entry = ''

@@ -125,6 +125,10 @@ class ModelStore:
         """The ids of all but the newest examples."""
         return list(self.redis.call("ZRANGE", self.keys.order(label), 0, -newest - 1))
 
+    def ids_before(self, label: str, until: int, most: int) -> list[bytes]:
+        """The oldest of those that got this label up to then."""
+        return list(self.redis.call("ZRANGE", self.keys.order(label), 0, until, "BYSCORE", "LIMIT", 0, most))
+
     def drop_log(self) -> None:
         """A copy that is behind loads again."""
         self.redis.call("UNLINK", self.keys.log)
