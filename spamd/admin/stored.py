@@ -15,6 +15,8 @@ from spamd.store.moderation.queued import QueueView, State
 
 class Stored(Struct):
     id: str
+    seen: float
+    """When this was read, for the feedback's field of that name."""
     state: State | Literal["none"] = "none"
     """Whether it waits, or what decided it. None for a sure verdict that nobody has labelled."""
     label: str | None = None
@@ -29,10 +31,11 @@ class Stored(Struct):
 def stored_of(database: Database, model: str, ids: Sequence[bytes], contents: Sequence[str] = ()) -> list[Stored]:
     """With ``contents``, an example of another body under the same id does not count."""
     view = QueueView(store := database.model(model))
-    queued, examples, found = view.messages(ids), store.examples(ids)[0] if ids else [], list[Stored]()
+    queued, found = view.messages(ids), list[Stored]()
+    examples, now = store.examples(ids) if ids else ([], 0)
     groups = view.groups([each.group for each in queued.values()])
     for n, (identity, learnt) in enumerate(zip(ids, examples, strict=True)):
-        found.append(own := Stored(identity.decode(errors="replace")))
+        found.append(own := Stored(identity.decode(errors="replace"), now / 1e6))
         message, content = queued.get(identity), contents[n] if contents else None
         if message and (group := groups.get(message.group)):
             own.state, own.label, own.size, content = (

@@ -47,6 +47,8 @@ class Feedback(Struct, gc=False, frozen=True):
     by: str = ""
     group: bool | None = None
     """Whether it is for the message's whole group. By default it is if the group goes by this id."""
+    seen: float | None = None
+    """When its sender last saw what is stored for this id, in seconds by Redis' clock."""
 
     @property
     def sent(self) -> int:

@@ -73,6 +73,10 @@ def _undone(undo: Undo, old: Example | None, estimator: Estimator, erased_at: in
 def _labelled(
     feedback: Feedback, old: Example | None, now: int, estimator: Estimator
 ) -> tuple[Example | None, Document | None]:
+    is_newer = old and feedback.seen is not None and old.time / 1e6 > feedback.seen
+    if old and is_newer and old.by != feedback.by and old.label != feedback.label:
+        name = feedback.id.decode(errors="replace")
+        raise InputError(f"Meanwhile {old.by or 'somebody'} has labelled {name!r} {old.label}. Look at it again.")
     if feedback.label is None:
         return None, None
     label = estimator.settings.label(feedback.label)

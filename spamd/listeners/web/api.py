@@ -43,7 +43,7 @@ def endpoints(batcher: Batcher, settings: Settings, token: str) -> list[Endpoint
             return model, replace(undoing, by=by), each.undoable
         label = label_of(each.action or "", "" if each.label is None else str(each.label))
         read = Feedback.of(message, label, by, None if each.group is None else switch("group", str(each.group)))
-        return each.model or DEFAULT_MODEL, replace(read, expected=each.content), each.undoable
+        return each.model or DEFAULT_MODEL, replace(read, expected=each.content, seen=each.seen), each.undoable
 
     async def learn(rows: list[tuple[str, Feedback, bool]]) -> list[requests.Learnt | InputError]:
         by_model, results = {}, list[requests.Learnt | InputError]()

@@ -31,6 +31,7 @@ _STREAM_FIELDS = frozenset(("reply", "explain", "by", *Verdict.__struct_fields__
 _MOST_OTHER_FIELDS = 100
 _GROUP = "Whether the label is for the message's whole group in the queue. By default, if that goes by this id."
 _CONTENT = "From /v1/messages: refuse if the id now means another body."
+_SEEN = "From a card's stored: refuse if somebody else has given the id another label since this time."
 
 
 class Item(Struct):
@@ -63,6 +64,7 @@ class Feedback(Item):
     action: Annotated[str, Meta(description="learn, the default, or forget.")] | None = None
     group: Annotated[bool | Literal[0, 1, "0", "1", "true", "false"], Meta(description=_GROUP)] | None = None
     content: Annotated[str, Meta(description=_CONTENT)] | None = None
+    seen: Annotated[float, Meta(description=_SEEN)] | None = None
     undoable: Annotated[bool, Meta(description="Answer with a ticket for undo.")] = False
     undo: Annotated[str, Meta(description="Such a ticket, in place of all other fields.")] | None = None
 
@@ -167,7 +169,7 @@ def _parse(payload: Payload, is_mail: bool, query: dict[str, Any]) -> Received:
     if not is_mail and _has_too_many_containers(payload.body):
         raise InputError(f"The body has more objects and lists than the limit of {_MOST_CONTAINERS:,}. Split it.")
     try:
-        query |= {name: json.loads(query[name]) for name in ("features", "undoable") if name in query}
+        query |= {name: json.loads(query[name]) for name in ("features", "seen", "undoable") if name in query}
         # The standard parser, because JavaScript writes lone surrogates when it cuts a string.
         given = {} if is_mail else json.loads(payload.body.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError) as error:

@@ -18,6 +18,7 @@ function leaveView() {
   current.abort();
   current = new AbortController();
   clearNotice();
+  fill(document.getElementById("toast")); // its Undo is for a card that is gone
   fill(main);
   return current.signal;
 }
@@ -59,7 +60,6 @@ async function open(view, signal) {
 function forgetPerson() {
   token.clear();
   fill(who);
-  fill(document.getElementById("toast"));
   nav.hidden = account.hidden = true;
   forgetSaves();
 }

@@ -29,7 +29,7 @@ export class Card {
     this.decision = new Decision({ id, model, content: digest, group: group ? true : undefined }, labels, view);
     this.decision.stored = message.stored;
     this.members = (group?.members ?? []).map(({ id }) => new Decision({ id, model, group: false }, labels, view));
-    this.size = group && el("strong");
+    this.size = group && el("p", { class: "size" });
     this.body = el("div", { class: "body" }, content(message, labels));
     const flood = group?.flood && el("span", { class: "badge unsure" }, "flood");
     const select = () => view.select(this);
@@ -47,13 +47,13 @@ export class Card {
     this.draw();
   }
 
-  groupPart({ authors, members }) {
+  groupPart({ members }) {
     const sample = ({ author, text }) => el("div", { class: "sample" }, author && name(author), prose(text));
     const rows = members.map((member, n) => el("li", {}, sample(member), this.members[n].node));
     return el(
       "div",
       { class: "group" },
-      el("p", { class: "size" }, this.size, authors > 0 && ` by ${counted(authors, "author")}`),
+      this.size,
       el("div", { class: "samples" }, members.slice(0, 3).map(sample)),
       rows.length > 0 && el("details", {}, el("summary", {}, "Take one out, with its own label"), el("ul", {}, rows)),
     );
@@ -96,7 +96,9 @@ export class Card {
     const { group } = this.message;
     // Once decided, a group keeps the size that it had.
     if (group && this.decision.stored?.state === "waiting") group.size = this.decision.stored.size;
-    if (group) fill(this.size, counted(group.size, "message"));
+    // The authors were counted when the card was made, and members may have left since.
+    const authors = group?.authors > 0 && ` by ${counted(Math.min(group.authors, group.size), "author")}`;
+    if (group) fill(this.size, el("strong", {}, counted(group.size, "message")), authors);
     for (const decision of [this.decision, ...this.members]) decision.draw();
   }
 }

@@ -53,11 +53,11 @@ export class Decision {
 
   label(label) {
     const current = this.pending ? this.pending.label : this.stored?.state === "labelled" && this.stored.label;
-    if (label !== current) this.view.change(this, { ...this.target, label });
+    if (label !== current) this.view.change(this, { ...this.target, label, seen: this.stored?.seen });
   }
 
   forget() {
-    this.view.change(this, { id: this.decider, model: this.target.model, action: "forget" });
+    this.view.change(this, { id: this.decider, model: this.target.model, action: "forget", seen: this.stored.seen });
   }
 
   draw() {

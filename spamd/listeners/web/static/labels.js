@@ -1,6 +1,6 @@
 // Who labelled what and when. Each label can be changed or removed.
 
-import { get, post } from "./api.js";
+import { Refused, get, post } from "./api.js";
 import { ago, command, el, empty, fill, literal, menu, modelMenu, note, prose, searchBox } from "./dom.js";
 import { kindOf } from "./message.js";
 import { clearNotice } from "./notice.js";
@@ -11,16 +11,26 @@ const PAGE = 25;
 function row(entry, model, names) {
   const { id, content, author, text } = entry;
   const node = el("li", { class: "card" });
+  let seen = entry.time;
+
+  async function redraw(undo) {
+    const { stored } = await post("explain", { model, id });
+    seen = stored.seen;
+    draw(stored.state === "labelled" ? stored : {}, undo);
+  }
 
   async function save(feedback) {
     if (node.ariaBusy) return;
     node.ariaBusy = "true";
     try {
-      const { undo } = await post("feedback", feedback.undo ? feedback : { model, id, content, undoable: true, ...feedback });
+      const { undo } = await post("feedback", feedback.undo ? feedback : { model, id, content, seen, undoable: true, ...feedback });
       // A forgotten example may have been the last copy of its message, which leaves nothing to ask about.
-      const { stored } = feedback.action ? {} : await post("explain", { model, id });
+      if (feedback.action) draw({}, undo);
+      else await redraw(undo);
       clearNotice();
-      draw(stored?.state === "labelled" ? stored : {}, undo);
+    } catch (error) {
+      if (error instanceof Refused) await redraw().catch(() => {}); // the refusal is what the reader must see
+      throw error;
     } finally {
       node.ariaBusy = null;
     }

@@ -75,7 +75,7 @@ function listed(kind, title, rows) {
 }
 
 /** The domain comes first, since a target can be written to look like another's. */
-const link = ({ target, domain }) => [domain && el("b", {}, literal(domain)), " ", literal(target)];
+const link = ({ target, domain }) => [domain && el("b", {}, literal(domain)), target !== domain && [" ", literal(target)]];
 
 export function content({ sender, subject, text, is_shortened: isShortened, features, links = [], attachments = [] }, labels) {
   const values = Object.entries(features).slice(0, 30);

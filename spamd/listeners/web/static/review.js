@@ -11,13 +11,14 @@ const TYPING_SECONDS = 0.25;
 
 class Review {
   selected = null;
+  hasLeftQueue = false;
 
   constructor(status, signal) {
     Object.assign(this, { status, signal });
     this.model = modelMenu(status, () => (this.fitModel(), this.chosen(this.model)));
     this.show = menu("Show", [], () => this.chosen(this.show));
     const hint = "Search by id or text";
-    this.search = el("input", { type: "search", dir: "auto", placeholder: hint, "aria-label": hint, oninput: () => this.load(TYPING_SECONDS) });
+    this.search = el("input", { type: "search", dir: "auto", placeholder: hint, "aria-label": hint, oninput: () => this.typed() });
     [this.count, this.hints] = [el("h1", { class: "count" }), el("p", { class: "keys" })];
     [this.results, this.end] = [el("div"), el("div", { class: "end" })];
     this.more = el("button", { class: "more", onclick: () => this.loadMore() }, "Show more");
@@ -40,7 +41,17 @@ class Review {
   /** Letters must go on labelling, not pick another entry of the menu. */
   chosen(menu) {
     menu.blur();
+    this.hasLeftQueue = false;
+    if (this.show.value === "queue") this.search.value = "";
     this.load();
+  }
+
+  /** A search goes through all messages, so the menu says so until the search is emptied. */
+  typed() {
+    const isSearch = Boolean(this.search.value.trim());
+    if (isSearch && this.show.value === "queue") [this.show.value, this.hasLeftQueue] = ["", true];
+    else if (!isSearch && this.hasLeftQueue) [this.show.value, this.hasLeftQueue] = ["queue", false];
+    this.load(TYPING_SECONDS);
   }
 
   /** The old cards go at once, so that no key or click reaches one that is about to be replaced. */
@@ -49,7 +60,7 @@ class Review {
     this.loading = new AbortController();
     const signal = AbortSignal.any([this.signal, this.loading.signal]);
     const [search, show] = [this.search.value.trim(), this.show.value];
-    const query = search || show !== "queue" ? { search, label: show === "queue" ? "" : show.slice(1) } : null;
+    const query = show === "queue" ? null : { search, label: show.slice(1) };
     const list = (this.list = new List(this.model.value, this.labels, query, this, signal));
     this.selected = null;
     fill(this.results, list.node);
