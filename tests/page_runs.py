@@ -8,10 +8,9 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-import spamd
 from spamd import sample
 from tests.browser import opened
-from tests.page_site import ODD, PREFIX, button, card, nonsense, shown, state
+from tests.page_site import ODD, button, card, nonsense, shown, state
 from tests.rig import MESSAGES, SPAMD, Server, free_port, program, wait_for
 
 NGINX = """
@@ -90,8 +89,7 @@ def test_the_page_opens_by_itself_once_redis_is_back(listening, page, tmp_path):
 
 
 def test_the_queue_and_search_reach_behind_11_000_sure_messages(site, page):
-    with spamd.Filter(site.server.url, model=site.model, prefix=PREFIX) as teacher:
-        teacher.learn_many(sample.examples())
+    site.teach(sample.examples())
     site.send({f"w{n}": ODD + " " * n for n in range(18)})
     site.send({"first-1": "Claim your FREE $500 gift card at www.gifts.example, an okapi\nplinth"})
     for part in range(11):

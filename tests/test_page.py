@@ -65,9 +65,12 @@ def test_a_key_acts_only_on_a_selected_card_in_view(site, page):
     expect(selected(page)).to_be_in_viewport()
     press(page, ["/", "t", "1", "1", "Enter", "s"])
     expect(page.locator(".card .id")).to_have_text(["t11"])
+    expect(page.get_by_label("Show").locator(":checked")).to_have_text("All messages")
     press(page, "sjn")
     expect(state(card(page, "t11"))).to_contain_text("normal by admin")
     assert site.labels() == {"t11": "normal"}
+    page.get_by_label("Search").clear()
+    expect(page.get_by_label("Show").locator(":checked")).to_have_text("Waiting")
 
 
 def test_nothing_moves_under_the_pointer_and_a_double_click_labels_one(site, page):
@@ -84,14 +87,14 @@ def test_nothing_moves_under_the_pointer_and_a_double_click_labels_one(site, pag
 
 def test_a_group_is_one_card_one_key_and_one_undo(site, page):
     for n in range(5):
-        site.send({f"c{n}": ODD + " " * n}, author=f"user{n % 3}")
+        site.send({f"c{n}": ODD + " " * n}, author=f"user{n}")
     site.open(page)
-    expect(page.locator(".card .size")).to_have_text(["5 messages by 3 authors"])
+    expect(page.locator(".card .size")).to_have_text(["5 messages by 5 authors"])
     page.get_by_text("Take one out").click()
     member = page.locator(".group li").first
     member.get_by_role("button", name="normal").click()
     expect(member).to_contain_text("normal by admin")
-    expect(page.locator(".size")).to_contain_text("4 messages")
+    expect(page.locator(".size")).to_have_text("4 messages by 4 authors")
     press(page, "s")
     expect(page.locator(".group li").last).to_contain_text("spam by admin, with its group")
     expect(member).to_contain_text("normal by admin")
@@ -101,11 +104,11 @@ def test_a_group_is_one_card_one_key_and_one_undo(site, page):
     assert list(site.labels().values()) == ["normal"]
 
 
-def test_two_moderators_get_different_cards_and_see_each_others_labels(site, page, browser, new_token):
+def test_two_moderators_get_different_cards_and_see_each_others_labels(site, page, browser):
     site.send(nonsense(9))
-    site.open(page, new_token("ann"))
+    site.open(page, site.new_token("ann"))
     with opened(browser) as other:
-        site.open(other, new_token("bob"))
+        site.open(other, site.new_token("bob"))
         assert sorted(shown(page) + shown(other)) == sorted(nonsense(9))
         first, second, *_ = shown(page)
         press(page, "s")
@@ -150,6 +153,34 @@ def test_a_save_that_hangs_or_fails_stops_the_keys_and_goes_through_later(site, 
     assert (selected(page).inner_text(), site.labels()) == (c, {a: "spam", b: "normal"})
 
 
+def test_a_label_that_is_sent_late_yields_to_a_newer_one(site, page):
+    site.send(nonsense(2))
+    site.open(page, site.new_token("eli"))
+    a, b = shown(page)
+    held = []
+    page.route("**/v1/feedback?", lambda route: held.append(route))
+    press(page, "ss")
+    wait_for(lambda: page.title() and held)
+    held[0].abort()
+    expect(page.get_by_role("alert")).to_contain_text("Not saved yet")
+    site.http.post("/v1/feedback", json={"id": a, "label": "normal", "model": site.model})
+    page.unroute_all()
+    page.clock.fast_forward(2000)
+    expect(page.get_by_role("alert")).to_contain_text(f"Not saved. Meanwhile admin has labelled '{a}' normal.")
+    expect(state(card(page, b))).to_contain_text("spam by eli")
+    expect(state(card(page, a))).to_contain_text("normal by admin")
+
+    page.get_by_role("link", name="Labels").click()
+    expect(card(page, b)).to_be_visible()
+    expect(page.get_by_role("button", name="Undo")).to_have_count(0)
+    site.http.post("/v1/feedback", json={"id": b, "label": "normal", "model": site.model})
+    card(page, b).get_by_role("button", name="Remove").click()
+    expect(card(page, b).locator(".who")).to_contain_text("By admin")
+    assert site.labels() == {a: "normal", b: "normal"}
+    card(page, b).get_by_role("button", name="spam").click()
+    expect(card(page, b).locator(".who")).to_contain_text("By eli")
+
+
 def test_five_labels_by_touch_at_320_px_and_removing_after_a_reload(site, browser):
     site.model, identity = "five", "i" * 100
     site.send({identity: "w" * 300}, author="a" * 80)
@@ -173,13 +204,13 @@ def test_five_labels_by_touch_at_320_px_and_removing_after_a_reload(site, browse
     assert site.labels() == {}
 
 
-def test_signing_in_and_out_and_roles(site, page, new_token):
+def test_signing_in_and_out_and_roles(site, page):
     site.send(nonsense(2))
     site.open(page)
     press(page, "s")
     saved(page)
     page.get_by_role("button", name="Sign out").click()
-    page.get_by_label("Token").fill(new_token("kim"))
+    page.get_by_label("Token").fill(site.new_token("kim"))
     press(page, ["Enter"])
     expect(selected(page)).to_be_visible()
     press(page, "u")
@@ -189,7 +220,7 @@ def test_signing_in_and_out_and_roles(site, page, new_token):
     page.goto(f"{site.url}/#token=50%off")
     expect(page.get_by_role("alert").first).to_have_text("That token is not right.")
     assert "token" not in page.url
-    page.get_by_label("Token").fill(new_token("bot", "producer"))
+    page.get_by_label("Token").fill(site.new_token("bot", "producer"))
     press(page, ["Enter"])
     expect(page.get_by_text("can only send messages")).to_be_visible()
     expect(page.get_by_role("link")).to_have_count(0)
@@ -198,9 +229,10 @@ def test_signing_in_and_out_and_roles(site, page, new_token):
 def test_a_card_has_the_record_the_reasons_and_rules(site, page):
     site.send({"old": ODD}, author="eve")
     site.http.post("/v1/feedback", json={"id": "old", "label": "spam", "model": site.model})
-    site.send({"new": "look at https://www.gifts.example/x"}, author="eve")
+    site.send({"new": "look at https://www.gifts.example/x or https://other.example"}, author="eve")
     site.open(page)
     expect(page.locator(".author")).to_have_text("eve · labelled 1 spam")
+    expect(page.locator(".links li")).to_have_text(["gifts.example www.gifts.example", "other.example"])
     page.get_by_text("Why, and rules").click()
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("status")).to_have_text("Copied")

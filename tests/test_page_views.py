@@ -1,32 +1,18 @@
-"""Labels, Rules, Overview and Try in a real browser, and how a message is shown. One daemon serves them all."""
+"""Labels, Rules, Overview and Try in a real browser, and how a message is shown."""
 
 import json
 import shlex
 from email.message import EmailMessage
-from types import SimpleNamespace
 
-import httpx
-import pytest
 from axe_playwright_python.sync_playwright import Axe
-from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from spamd import Filter, Message, sample
-from spamd.cli import main
-from tests.browser import PHONE, browser, opened, page  # noqa: F401
-from tests.rig import Daemon, Server, wait_for
+from spamd import Message, sample
+from tests.browser import PHONE, opened
+from tests.page_site import FIVE, PREFIX
+from tests.rig import wait_for
 
-# ruff: noqa: F811
-
-MODELS = """prefix = "other"
-models.empty.labels = ["it's junk", "fine"]
-models.five.labels = ["sport", "tech", "art", "travel", "politics"]
-models.table = {estimator = "categorical", labels = ["-1", "+1"]}
-models.labelled = {}
-models.ruled = {}
-models.busy = {}
-"""
-MESSAGES, REJECTS = "other:messages", "other:rejects"
+MESSAGES, REJECTS = f"{PREFIX}:messages", f"{PREFIX}:rejects"
 ARABIC, HEBREW = "مرحبا بكم في المتجر", "שלום לכולם וברוכים הבאים"
 LEFT_EDGES = """(node, words) => words.map((word) => {
   const walker = document.createTreeWalker(node, NodeFilter.SHOW_TEXT), range = new Range();
@@ -36,34 +22,6 @@ LEFT_EDGES = """(node, words) => words.map((word) => {
   range.setEnd(walker.currentNode, at + word.length);
   return range.getBoundingClientRect().left;
 })"""
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("views")
-    env = {"SPAMD_HTTP_TOKEN": "t0ken", "XDG_STATE_HOME": str(folder)}
-    with Server(folder) as server, Daemon(server.url, folder, MODELS, "--http", "127.0.0.1:0", env=env) as daemon:
-        url = f"http://127.0.0.1:{daemon.ready().logged('listening')[0]['address'][1]}"
-
-        def cli(*arguments, input=None):
-            env = {"SPAMD_REDIS_URL": server.url, "SPAMD_PREFIX": "other", "SPAMD_CONFIG": str(daemon.config)}
-            result = CliRunner().invoke(main, arguments, input=input, env=env, catch_exceptions=False)
-            assert result.exit_code == 0, result.output
-            return result.stdout
-
-        def teach(model, labelled, by=""):
-            with Filter(server.url, model=model, prefix="other") as spam_filter:
-                spam_filter.learn_many(labelled, by=by)
-
-        def visit(page, view, model="default", token="t0ken"):
-            kept = {"spamd-token": token, "spamd-model": model}
-            page.add_init_script(f"Object.assign(sessionStorage, {json.dumps(kept)})")
-            page.goto(f"{url}/#{view}")
-
-        teach("default", sample.examples(), "kim")
-        teach("five", [(f"all about {label}", label) for label in ("sport", "tech", "art", "travel", "politics")])
-        with httpx.Client(base_url=url, headers={"authorization": "Bearer t0ken"}, trust_env=False) as http:
-            yield SimpleNamespace(url=url, server=server, http=http, cli=cli, teach=teach, visit=visit)
 
 
 def panel(page, title):
@@ -91,13 +49,13 @@ def open_mail(page):
 
 def test_labels_are_listed_found_changed_and_removed(site, page):
     def stored():
-        found = site.http.get("/v1/labels?model=labelled&by=lee").json()["labels"]
+        found = site.http.get(f"/v1/labels?model={site.model}&by=lee").json()["labels"]
         return [(each["label"], each["time"]) for each in found]
 
-    site.teach("labelled", [(Message("Claim your FREE prize now, you won cash", id="1"), "normal")], "lee")
-    site.teach("labelled", sample.examples(), "kim")
+    site.teach([(Message("Claim your FREE prize now, you won cash", id="1"), "normal")], "lee")
+    site.teach(sample.examples(), "kim")
     before = stored()
-    site.visit(page, "labels", "labelled")
+    site.visit(page, "labels")
     rows = page.locator(".labels > li")
     expect(rows).to_have_count(25)
     expect(rows.first).to_contain_text("The model says spam")
@@ -123,8 +81,8 @@ def test_labels_are_listed_found_changed_and_removed(site, page):
 
 
 def test_rules_among_ten_thousand(site, page):
-    site.cli("block", "--model", "ruled", "--author", "-", input="\n".join(f"bot{n}x" for n in range(10_000)))
-    site.visit(page, "rules", "ruled")
+    site.cli("block", "--model", site.model, "--author", "-", input="\n".join(f"bot{n}x" for n in range(10_000)))
+    site.visit(page, "rules")
     rows, value = page.locator(".rules li"), page.get_by_label("Value")
     expect(page.get_by_role("heading", name="10,000 rules")).to_be_visible()
     expect(rows).to_have_count(50)
@@ -141,25 +99,26 @@ def test_rules_among_ten_thousand(site, page):
     expect(rows).to_have_count(1)
     rows.get_by_role("button").click()
     expect(page.get_by_text("Nothing matches")).to_be_visible()
-    assert "bot7777x" not in site.http.get("/v1/rules?model=ruled").text
+    assert "bot7777x" not in site.http.get(f"/v1/rules?model={site.model}").text
     page.get_by_role("button", name="Undo").click()
     expect(rows).to_have_count(1)
-    page.get_by_label("Model").select_option("five")
+    page.get_by_label("Model").select_option("topics")
     expect(page.get_by_text("nothing to allow or block")).to_be_visible()
     expect(value).to_be_hidden()
 
 
 def test_the_overview_counts_and_refreshes(site, page):
     def top():
-        found = json.loads(site.cli("top", "--model", "busy", "--json"))["labels"]["spam"]
+        found = json.loads(site.cli("top", "--model", site.model, "--json"))["labels"]["spam"]
         return [each["name"] for each in found][:2]
 
-    site.teach("busy", [("prize prize", "spam"), ("lunch", "normal")])
-    site.server.add_many(MESSAGES, [{"text": f"hello {n}", "model": "busy"} for n in range(10)])
+    site.server.client.delete(REJECTS)
+    site.teach([("prize prize", "spam"), ("lunch", "normal")])
+    site.server.add_many(MESSAGES, [{"text": f"hello {n}", "model": site.model} for n in range(10)])
     site.server.add(MESSAGES, id="first", text="a", model="unknown")
-    wait_for(lambda: sum(each["verdicts"] for each in site.http.get("/v1/history?model=busy").json()) == 10)
+    wait_for(lambda: sum(each["verdicts"] for each in site.http.get(f"/v1/history?model={site.model}").json()) == 10)
     page.clock.install()
-    site.visit(page, "overview", "busy")
+    site.visit(page, "overview")
     page.get_by_label("Period").select_option("5")
     expect(panel(page, "Messages a minute").locator("strong")).to_have_text("2")
     expect(page.locator(".rejects .id")).to_contain_text(["first"])
@@ -168,7 +127,7 @@ def test_the_overview_counts_and_refreshes(site, page):
 
     site.server.client.delete(REJECTS)
     site.server.add(MESSAGES, id="second", text="a", model="unknown")
-    site.teach("busy", [(f"jackpot {word}", "spam") for word in ("today", "tonight", "again", "here")])
+    site.teach([(f"jackpot {word}", "spam") for word in ("today", "tonight", "again", "here")])
     wait_for(lambda: site.server.client.xlen(REJECTS))
     page.clock.fast_forward(15_000)
     expect(page.locator(".rejects .id")).to_contain_text(["second"])
@@ -185,7 +144,7 @@ def test_a_moderator_sees_the_trend_and_no_rejects(site, page):
         route.fulfill(json=days)
 
     page.route("**/v1/days*", month)
-    site.visit(page, "overview", token=site.cli("token", "add", "kim", "--role", "moderator").split()[0])
+    site.visit(page, "overview", token=site.new_token("max"))
     expect(page.locator(".trends strong")).to_have_text(["90%", "4%", "10 min"])
     remarks = ["Better in the last 7 days. Before, it was 70%.", "Worse in", "The same in"]
     expect(page.locator(".trends .note")).to_contain_text(remarks)
@@ -195,12 +154,14 @@ def test_a_moderator_sees_the_trend_and_no_rejects(site, page):
 def test_advice_works_when_pasted_and_screens_fit_the_model(site, page):
     def paste(text):
         prefix, program, *arguments = shlex.split(text)
-        assert (prefix, program) == ("SPAMD_PREFIX=other", "spamd")
+        assert (prefix, program) == ("SPAMD_PREFIX=forum", "spamd")
         site.cli(*arguments)
 
-    site.visit(page, "overview", "empty")
+    site.teach([(f"all about {label}", label) for label in FIVE], model="topics")
+    site.model = "empty"
+    site.visit(page, "overview")
     commands = panel(page, "needs examples").locator("code")
-    expect(commands.first).to_have_text("SPAMD_PREFIX=other spamd train comments.csv --model empty")
+    expect(commands.first).to_have_text("SPAMD_PREFIX=forum spamd train comments.csv --model empty")
     paste(commands.last.inner_text())
     page.get_by_label("Model").select_option("table")
     expect(commands.last).to_contain_text("--features")
@@ -208,12 +169,12 @@ def test_advice_works_when_pasted_and_screens_fit_the_model(site, page):
     models = site.http.get("/v1/status").json()["models"]
     assert (models["empty"]["examples"]["it's junk"], models["table"]["examples"]["-1"]) == (1, 1)
 
-    page.get_by_label("Model").select_option("five")
+    page.get_by_label("Model").select_option("topics")
     expect(panel(page, "Strongest words")).to_have_count(5)
     expect(panel(page, "Examples").locator("li")).to_have_count(5)
     expect(panel(page, "Spam")).to_have_count(0)
 
-    site.teach("table", [(Message(features={"country": "FR"}), "+1")])
+    site.teach([(Message(features={"country": "FR"}), "+1")], model="table")
     page.get_by_role("link", name="Try").click()
     page.get_by_label("Model").select_option("table")
     for typed, shown in (("country = FR", "+1"), ('{"country": "NZ"}', "-1")):
@@ -224,6 +185,7 @@ def test_advice_works_when_pasted_and_screens_fit_the_model(site, page):
 
 
 def test_try_drops_its_verdict_on_a_failure_and_recovers(site, page):
+    site.teach(sample.examples())
     page.clock.install()
     site.visit(page, "try")
     page.get_by_label("Message").fill("Claim your FREE prize")
@@ -272,6 +234,8 @@ def test_every_screen_fits_a_phone_and_passes_axe_in_both_schemes(site, browser)
             serious = [each for each in found["violations"] if each["impact"] in ("serious", "critical")]
             faults.extend((screen, scheme, each["id"], each["nodes"][0]["html"]) for each in serious)
 
+    site.model = "default"
+    site.teach(sample.examples(), "kim")
     site.cli("block", "--domain", f"{'long-' * 12}a.example")
     site.cli("allow", "--author", "ann")
     site.server.add_many(MESSAGES, [{"text": "zorp blat quux, a free lunch", "author": name} for name in "ab"])
