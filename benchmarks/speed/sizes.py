@@ -3,9 +3,7 @@
 import json
 import os
 import random
-import shutil
 import subprocess
-import sys
 import time
 import zlib
 from pathlib import Path
@@ -161,43 +159,3 @@ def recipients(folder, users=100_000):
                 for key in server.client.keys("spamd:user:{default:user1[0-9]}:*")
             )
             return result | {"worker MB": _megabytes(daemon.children()[0]), "Redis kB a user": used / 10_000}
-
-
-def page(folder):
-    """With 100,000 retained messages. Chromium shares the cores, so its own work counts against the workers."""
-    from playwright.sync_api import sync_playwright
-
-    from tests.test_page import QUIET
-
-    if not shutil.which("chromium"):
-        sys.exit("The page's benchmark needs chromium.")
-    streams, options = load.messages(corpus.generated("text", 100_000, seed=5)), ("--http", "0")
-    with (
-        Server(folder) as server,
-        Daemon(server.url, folder, "", *options, env={"SPAMD_HTTP_TOKEN": "t"}).ready() as daemon,
-        sync_playwright() as playwright,
-    ):
-        _teach(server.url)
-        load.drain(server.client, daemon, streams)
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split()).new_page()
-        url = "http://{}:{}/#token=t".format(*daemon.logged("listening")[0]["address"])
-        result = {"opens in s": load.seconds(lambda: (tab.goto(url), tab.locator(".why").wait_for()))}
-        processes = [server.process, *daemon.children()]
-        for view in ("review", "overview", None):
-            tab.goto(url.replace("token=t", view) if view else "about:blank")
-            time.sleep(1)
-            before = sum(map(_cpu_seconds, processes))
-            time.sleep(10)
-            result[f"% of a core in Redis and spamd, {view or 'closed'}"] = 10 * (
-                sum(map(_cpu_seconds, processes)) - before
-            )
-        rates = {"closed": [], "overview": []}
-        for _ in range(4):
-            for view, own in rates.items():
-                tab.goto(url.replace("token=t", view) if view == "overview" else "about:blank")
-                time.sleep(0.5)
-                own.append(1 / load.drain(server.client, daemon, streams))
-        return result | {"speed with the page open": sum(rates["overview"]) / sum(rates["closed"])}
-
-
-ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, shards, recipients, page)}

@@ -111,7 +111,8 @@ def _spread(queue: Queue) -> None:
 
 def _retained(store: ModelStore, partitions: Partitions, ids: Sequence[bytes]) -> Iterator[tuple[bytes, Queued]]:
     for partition, places in partitions.by_partition(ids):
-        found = find(partition, store.name, [(ids[n], LATEST, True) for n in places])
+        # This runs for each commit, too often for a scan. A message in the backlog has its verdict still to come.
+        found = find(partition, store.name, [(ids[n], LATEST, True) for n in places], scan=False)
         for index, message in sorted(found, key=lambda each: each[1].time):
             with suppress(InputError):
                 yield ids[places[index]], as_queued(message)

@@ -46,11 +46,14 @@ class Judged(NamedTuple):
         return cls(verdict[b"model"], verdict[b"id"], verdict[b"entry"], b"via" in verdict)
 
 
-def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bool]]) -> Iterator[tuple[int, Retained]]:
+def find(
+    partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bool]], *, scan: bool = True
+) -> Iterator[tuple[int, Retained]]:
     """For each id, by its place: its newest message.
 
     Beside an id are the time of its feedback, and whether to prefer a message that was added by then.
     An id may be found twice: among the messages, and among those that a listener scored.
+    A full Redis has no room to index its backlog, which is then read through, unless ``scan`` is off.
     """
     (redis, keys), names = partition, [b"%s:%s" % (model.encode(), each[0]) for each in wanted]
     all_indexed = _index(partition)
@@ -61,7 +64,7 @@ def find(partition: Partition, model: str, wanted: Sequence[tuple[bytes, int, bo
         while len(found) < len(names):
             ahead, page = redis.call(*scripts.FIND([stream, ids], *names[len(found) :]))
             found += page
-        if stream == keys.messages and not all_indexed:
+        if stream == keys.messages and scan and not all_indexed:
             _search(
                 redis, stream, names, dict.fromkeys(range(len(names)), 2**64 - 1), found, _first_unfinished(partition)
             )
