@@ -80,16 +80,25 @@ class Retention(Section, frozen=True):
     examples_days: Positive | None = None
 
 
-class Spamc(Section, frozen=True):
+class _MailListener(Section, frozen=True):
     listen: str | None = None
     networks: tuple[str, ...] = ()
-    allow_tell: bool = False
-    user_is_recipient: bool = False
     model: str = DEFAULT_MODEL
 
     def __post_init__(self) -> None:
         for network in self.networks:
             ipaddress.ip_network(network, strict=False)
+
+
+class Spamc(_MailListener, frozen=True):
+    allow_tell: bool = False
+    user_is_recipient: bool = False
+
+
+class Milter(_MailListener, frozen=True):
+    # Only sure spam reaches 5, and no score in a header reaches 100.
+    reject_score: Annotated[float, Meta(ge=5, le=99.9)] | None = None
+    quarantine_score: Annotated[float, Meta(ge=5, le=99.9)] | None = None
 
 
 class Mail(Section, frozen=True, dict=True):
@@ -122,6 +131,7 @@ class Settings(Section, frozen=True):
     retention: Retention = Retention()
     mail: Mail = Mail()
     spamc: Spamc = Spamc()
+    milter: Milter = Milter()
     http: Http = Http()
     max_connections: Count = 400
     client_seconds: Positive = 30

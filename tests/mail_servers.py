@@ -88,7 +88,7 @@ def postfix(stack, folder, spamd_port, port):
         (folder / "queue" / name).mkdir()
         shutil.chown(folder / "queue" / name, "daemon")
     (folder / "etc/main.cf").write_text(f"""
-{(CONFIG / "postfix.cf").read_text()}
+{(CONFIG / "postfix-spamass-milter.cf").read_text()}
 compatibility_level = 3.6
 mail_owner = daemon
 setgid_group = mail

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 import spamd
 from spamd import Message, Verdict
 from spamd.listeners import marking
-from spamd.listeners.spamc import is_allowed
+from spamd.listeners.guard import is_allowed
+from spamd.message.document import read
 from tests.rig import FEEDBACK, MESSAGES, VERDICTS, Server, program, wait_for
 
 SPAM = b"From: a@example.org\nSubject: Prize\n\nClaim your FREE $500 gift card prize now at www.gifts.example\n"
@@ -99,7 +100,7 @@ def test_aiospamc(daemon):
 def test_what_exim_and_haraka_depend_on(daemon):
     head = b"REPORT SPAMC/1.2\r\nUser: \xff\r\nContent-length: %d\r\n\r\n" % len(SPAM)
     exim = wire(daemon, *(bytes([byte]) for byte in head), SPAM, half_close=False)
-    assert re.fullmatch(rb"SPAMD/1.1 0 EX_OK\r\nSpam: True ; \d+\.\d / 5\.0\r\n\r\n[ -~]{1,100}\n", exim)
+    assert re.fullmatch(rb"SPAMD/1.1 0 EX_OK\r\nSpam: True ; \d+\.\d / 5\.0\r\n\r\n[ -~\n]{1,120}\n", exim)
     haraka = wire(daemon, b"HEADERS SPAMC/1.4\r\n\r\nX-Envelope-From: a\r\n" + NORMAL.replace(b"\n", b"\r\n"))
     found = re.fullmatch(
         rb"SPAMD/1.1 0 EX_OK\r\nContent-length: (\d+)\r\nSpam: False ; -\d+\.\d / 5\.0\r\n\r\n(.*)", haraka, re.S
@@ -232,3 +233,32 @@ def test_scanned_mail_need_not_be_retained(server, taught, listening, cli):
     assert not any(b"zorp" in server.client.dump(key) for key in server.client.scan_iter("*queue*"))
     assert spamc(daemon, "-L", "spam", mail=UNSURE)[1].startswith(b"Message successfully")
     assert "zorp" in cli("examples", "--json").output
+
+
+def test_what_postal_rspamd_and_old_clients_depend_on(daemon, taught):
+    for mail in (SPAM, NORMAL):
+        rows = re.split(rb"(?m)^---.*\r?\n", wire(daemon, b"REPORT SPAMC/1.2\r\n\r\n" + mail))[-1].splitlines()
+        points = [float(re.match(rb"([- ]?[\d.]+)\s+\w+\s+.*", row)[1]) for row in rows]
+        assert sum(points) == round(taught.classify(mail).score, 1)
+    answer = wire(daemon, b"PROCESS SPAMC/1.0\r\n" + SPAM)
+    assert answer.endswith(b"\n" + SPAM)
+    assert re.search(rb"\nX-Spam-Status: Yes, .* tests=SPAMD_SPAM autolearn=no version=\d+\.\d+\.\d+", answer)
+    assert wire(daemon, b"SYMBOLS SPAMC/1.2\r\n\r\n" + SPAM).endswith(b"\r\n\r\nSPAMD_SPAM\r\n")
+    assert marking.points(Verdict("spam", 250.0, 1.0, False, "default")) == "99.9"
+    assert marking.points(Verdict("normal", -250.0, 0.0, False, "default")) == "-99.9"
+
+    large = UNSURE + b"word\n" * 120_000
+    assert spamc(daemon, "-s", "67108864", "-L", "spam", mail=large) == (0, b"Message successfully un/learned\n")
+    for kind, label in [("report", "spam"), ("report", "spam"), ("revoke", "normal")]:
+        assert spamc(daemon, "-C", kind, mail=UNSURE) == (0, b"Message successfully reported/revoked\n")
+        assert taught.learn(UNSURE, label) == "unchanged"
+
+
+def test_a_user_is_a_person_and_another_prefix_leaves_other_filters_alone(taught, listening):
+    daemon = listening('[spamc]\nuser_is_recipient = true\n[mail]\nheader_prefix = "X-Spamd-"', "--allow-tell")
+    theirs = b"X-Spam-Flag: YES\nX-Spamd-Result: default: True\n" + UNSURE
+    marked = spamc(daemon, mail=b"X-Spamd-Flag: YES\n" + theirs)[1]
+    assert re.fullmatch(rb"X-Spamd-Level: .*\nX-Spamd-Status: .*\nX-Spamd-Report: .*\n", marked.removesuffix(theirs))
+    assert read(None, marked) == read(None, UNSURE)
+    assert spamc(daemon, "-u", "Ann+shop@Mail.test", "-L", "spam", mail=marked)[0] == 0
+    assert taught.learn(Message(mail=UNSURE, recipient="ann@mail.test"), "spam") == "unchanged"

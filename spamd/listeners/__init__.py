@@ -11,6 +11,7 @@ class Listener(NamedTuple):
 
 LISTENERS = {
     "spamc": Listener("spamd.listeners.spamc", "Speak SpamAssassin's protocol here, or on a unix socket's path."),
+    "milter": Listener("spamd.listeners.milter", "Be a milter for Postfix or Sendmail here, or on a socket's path."),
     "http": Listener("spamd.listeners.web.server", "Serve the HTTP API, the review page and the metrics here."),
 }
 """The name is also a section of the settings with ``listen``, a flag of ``spamd run``, and ``via`` in the metrics."""

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import ipaddress
 import socket
 import time
 import zlib
 from collections.abc import AsyncIterator, Callable
+from functools import lru_cache
 from typing import NamedTuple, TypeVar, cast
 
 from spamd import limits
@@ -112,6 +114,11 @@ class Guarded(asyncio.Protocol):
         self.renew()
         return len(self.guard.connections) <= self.guard.most_connections
 
+    def is_from(self, networks: tuple[str, ...]) -> bool:
+        """Whether the client is on this machine, or in one of these networks."""
+        peer = self.transport.get_extra_info("peername")
+        return not isinstance(peer, tuple) or is_allowed(peer[0], networks)
+
     def hold(self, size: int) -> bool:
         """Whether there is room for this many more bytes."""
         self.held_bytes += size
@@ -137,6 +144,13 @@ class Guarded(asyncio.Protocol):
 
     def expire(self) -> None:
         self.transport.abort()
+
+
+@lru_cache(maxsize=1024)
+def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or any(address in ipaddress.ip_network(each, strict=False) for each in networks)
 
 
 def _inflate(data: bytes, most: int) -> bytes:

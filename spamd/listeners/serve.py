@@ -51,7 +51,7 @@ class Listeners:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         with contextlib.suppress(SpamdError):
-            batcher.check(settings.spamc.model)
+            batcher.check((settings.milter if settings.milter.listen else settings.spamc).model)
         guards = [Guard(settings.max_connections, settings.client_seconds) for _ in self._opened]
         async with contextlib.AsyncExitStack() as stack:
             for (listener, serving), guard in zip(self._opened, guards, strict=True):

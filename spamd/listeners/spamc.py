@@ -1,9 +1,8 @@
 """SpamAssassin's protocol: one request a connection."""
 
 import asyncio
-import ipaddress
 import re
-from functools import lru_cache, partial
+from functools import partial
 
 from spamd import limits
 from spamd.engine.learn.feedback import Effect, Feedback
@@ -13,8 +12,9 @@ from spamd.listeners.batcher import Batcher, failure, job_of
 from spamd.listeners.guard import CROWDED, SMALL_BYTES, Guard, Guarded, Payload, TooLargeError
 from spamd.listeners.serve import Serving
 from spamd.message.document import Message
+from spamd.people import person
 from spamd.results import Verdict
-from spamd.settings import Settings, Spamc
+from spamd.settings import Settings
 
 UNAVAILABLE, PROTOCOL, TIMEOUT = 69, 76, 79
 
@@ -27,27 +27,21 @@ _REQUEST_LINE = re.compile(
 
 
 def prepare(settings: Settings) -> Serving:
-    return lambda sock, batcher, guard: guard.serving(sock, partial(_Session, batcher, settings.spamc, guard))
-
-
-@lru_cache(maxsize=1024)
-def is_allowed(host: str, networks: tuple[str, ...] = ()) -> bool:
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or any(address in ipaddress.ip_network(each, strict=False) for each in networks)
+    return lambda sock, batcher, guard: guard.serving(sock, partial(_Session, batcher, settings, guard))
 
 
 class _Session(Guarded):
-    def __init__(self, batcher: Batcher, settings: Spamc, guard: Guard) -> None:
-        self._batcher, self._settings, self.guard = batcher, settings, guard
+    def __init__(self, batcher: Batcher, settings: Settings, guard: Guard) -> None:
+        self._batcher, self._settings, self.guard = batcher, settings.spamc, guard
+        self._mail = settings.mail
         self._received = bytearray()
         self._verb, self._version, self._headers = b"", (0, 0), dict[bytes, bytes]()
         self._length: int | None = None
         self._reading, self._answered, self._ended = True, False, False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        has_room, peer = self.admit(transport), transport.get_extra_info("peername")
-        if isinstance(peer, tuple) and not is_allowed(peer[0], self._settings.networks):
+        has_room = self.admit(transport)
+        if not self.is_from(self._settings.networks):
             self._fail(UNAVAILABLE, "This address is not among spamc.networks.")
         elif not has_room:
             self._fail(UNAVAILABLE, "There are too many connections.")
@@ -93,6 +87,10 @@ class _Session(Guarded):
         if line and line[1] in (b"PING", b"SKIP"):
             self._finish(b"SPAMD/1.5 0 PONG\r\n" if line[1] == b"PING" else b"", linger=True)
             return False
+        if line and (int(line[2]), int(line[3])) <= (1, 0):  # which has no headers
+            self._verb, self._version = bytes(line[1]), (1, 0)
+            del self._received[: line.end()]
+            return True
         if line and (end := _END_OF_HEAD.search(self._received, 0, _HEAD_BYTES)):
             self._verb, self._version = bytes(line[1]), (int(line[2]), int(line[3]))
             fields = (each.partition(b":") for each in bytes(self._received[line.end() : end.start()]).split(b"\n"))
@@ -122,7 +120,7 @@ class _Session(Guarded):
 
     def _message(self, mail: bytes) -> Message:
         user = self._headers.get(b"user", b"") if self._settings.user_is_recipient else b""
-        return Message(mail=mail, recipient=user.decode(errors="surrogateescape"))
+        return Message(mail=mail, recipient=person(user.decode(errors="surrogateescape"), self._mail))
 
     async def _serve(self, data: bytes, packed: bool) -> None:
         try:
@@ -136,8 +134,15 @@ class _Session(Guarded):
         (learnt,) = await self._batcher.learn(self._settings.model, [feedback]) if feedback else [Effect("unchanged")]
         if isinstance(learnt, InputError):
             raise UnavailableError(str(learnt))
-        done = {"unchanged": b"", "forgotten": b"DidRemove: local\r\n"}.get(learnt.outcome, b"DidSet: local\r\n")
-        return _OK + done + b"\r\n"
+        lines, changed = [], {"unchanged": b"", "forgotten": b"Remove"}.get(learnt.outcome, b"Set")
+        for action in (b"Set", b"Remove"):
+            places = [b"local"] if action == changed else []
+            # spamc -C asks for both, and takes only "remote" for success.
+            if feedback and b"remote" in self._headers.get(action.lower(), b"").lower():
+                places.append(b"remote")
+            if places:
+                lines.append(b"Did%s: %s\r\n" % (action, b",".join(places)))
+        return b"".join([_OK, *lines, b"\r\n"])
 
     async def _check(self, payload: Payload) -> bytes:
         job = await payload.run(lambda: job_of(self._message(payload.body)))
@@ -155,12 +160,12 @@ class _Session(Guarded):
             raise UnavailableError(str(verdict))
         verb, spam, body, rest = self._verb, verdict.is_sure_spam, b"", memoryview(b"")
         if verb in (b"PROCESS", b"HEADERS"):
-            body, start = marking.marked(mail, verdict)
+            body, start = marking.marked(mail, verdict, self._mail.header_prefix)
             rest = memoryview(mail)[start:] if verb == b"PROCESS" else rest
         elif verb == b"SYMBOLS":
-            body = marking.symbol(verdict).encode()
+            body = marking.symbol(verdict).encode() + (b"\r\n" if self._version < (1, 3) else b"")
         elif verb == b"REPORT" or (verb == b"REPORT_IFSPAM" and spam):
-            body = f"{marking.report(verdict)}\n".encode()
+            body = marking.report_with_table(verdict).encode()
         # Exim asks as version 1.2, and defers the mail if a length comes before the score.
         sized = verb in (b"PROCESS", b"HEADERS") or (verb != b"CHECK" and self._version >= (1, 3))
         length = b"Content-length: %d\r\n" % (len(body) + len(rest)) if sized else b""
