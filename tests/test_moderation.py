@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -146,6 +147,21 @@ def test_a_label_that_teaches_nothing_still_decides_once(app, taught, cli):
     assert [app.decisions(each)[1:] for each in (member, "c9")] == [[(n, "normal", "label")] for n in (member, "c9")]
     assert app.queue() == {}
     cli("check")
+
+
+def test_a_label_is_one_decision_also_after_the_clock_stepped_back(server, taught, start):
+    server.add(MESSAGES, id="first", text=SURE)
+    server.client.execute_command("XSETID", MESSAGES, server.client.time()[0] * 1000 + 600_000)
+    server.add_many(
+        MESSAGES, [{"id": name, "text": text} for name, text in ({"odd": ODD} | copies(PASSES, 30)).items()]
+    )
+    taught.learn_many([(Message(id="odd"), "spam"), (Message(id="c3"), "spam")], group=False)
+    start()
+    server.drain()
+    with closing((database := Database(Settings(redis_url=server.url))).redis):
+        settle(database)
+    labels = [each["id"] for each in server.entries(DECISIONS) if each["cause"] == "label"]
+    assert labels == ["odd", "c3"]
 
 
 def test_an_undo_lets_a_message_wait_that_is_no_longer_retained(app, server):

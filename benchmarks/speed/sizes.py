@@ -159,3 +159,6 @@ def recipients(folder, users=100_000):
                 for key in server.client.keys("spamd:user:{default:user1[0-9]}:*")
             )
             return result | {"worker MB": _megabytes(daemon.children()[0]), "Redis kB a user": used / 10_000}
+
+
+ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, shards, recipients)}
