@@ -23,6 +23,10 @@ class BusyError(UnavailableError):
     """Redis works, but this one model cannot take or confirm a label just now."""
 
 
+class MailboxError(UnavailableError):
+    """A mailbox that is followed cannot be read now."""
+
+
 class ModelError(SpamdError):
     """A stored model that this process must not use as it is."""
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -23,6 +24,7 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=1)]
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SERVICE_LINK = re.compile("_PORT|_SERVICE_")
+_IMAP = re.compile(r"imaps?://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?/?")
 _PREFIX = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 
@@ -112,6 +114,24 @@ class Mail(Section, frozen=True, dict=True):
         return {alias.lower(): name for alias, name in self.aliases.items()}
 
 
+class Follow(Section, frozen=True):
+    maildir: str | None = None
+    imap: str | None = None
+    user: str | None = None
+    users_file: str | None = None
+    password: str | None = None
+    password_file: str | None = None
+    ca_file: str | None = None
+    domain: str | None = None
+    flagged_is_filed: bool = False
+    seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 2.0
+    model: str = DEFAULT_MODEL
+
+    def __post_init__(self) -> None:
+        if self.imap and not (_IMAP.fullmatch(self.imap) and urlsplit(self.imap).port != 0):
+            raise ValueError("imap must be imaps://HOST[:PORT] or imap://HOST[:PORT], with no user or password")
+
+
 class Http(Section, frozen=True):
     listen: str | None = None
     token: str | None = None
@@ -133,6 +153,7 @@ class Settings(Section, frozen=True):
     spamc: Spamc = Spamc()
     milter: Milter = Milter()
     http: Http = Http()
+    follow: Follow = Follow()
     max_connections: Count = 400
     client_seconds: Positive = 30
 

@@ -18,6 +18,7 @@ from spamd.message.document import usual_author
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.body import Body
 from spamd.store.database import Database
+from spamd.store.followed import erase_followed
 from spamd.store.model.examples import Earlier, Example, unpack
 from spamd.store.model.store import ModelStore
 from spamd.store.moderation.queue import Queue
@@ -72,6 +73,7 @@ class Eraser:
             for store, _ in with_layers(database, [model], None) if self._author else ():
                 self._erase_examples(store)
             if self._recipient:
+                erase_followed(database.redis, database.keys, model, self._recipient)
                 self._erased.examples += erase_layer(database, model, self._recipient)
                 self._erase_examples(database.model(model))
             for store, _ in with_layers(database, [model], None) if self._id else ():

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from spamd.cli import demo, examples, messages, models, moderation, rejects, service, status, training
+from spamd.cli import demo, examples, follow, messages, models, moderation, rejects, service, status, training
 from spamd.cli.common import Commands
 
 _EPILOG = """\b
@@ -20,7 +20,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spamd never uses the threads that NumPy would start
 
 
-for module in (service, status, messages, training, examples, moderation, rejects, models, demo):
+for module in (service, follow, status, messages, training, examples, moderation, rejects, models, demo):
     for name, command in vars(module).items():
         if isinstance(command, click.Command) and not name.startswith("_"):
             main.add_command(command)

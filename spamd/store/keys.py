@@ -15,6 +15,7 @@ class Keys:
         self.models = f"{prefix}:models"
         self.layout = f"{prefix}:layout"
         self.erased = f"{prefix}:erased"
+        self.following = f"{prefix}:following"
         self.workers = f"{prefix}:workers"
         self.tokens = f"{prefix}:tokens"
         self.sent = f"{prefix}:sent"
@@ -56,6 +57,7 @@ class ModelKeys:
         self.labels = f"{base}:labels"
         self.outbox = f"{base}:outbox"
         self.recipients = f"{base}:recipients"
+        self.votes = f"{base}:votes"
         self.reported = f"{base}:reported"
 
     @classmethod
@@ -67,6 +69,13 @@ class ModelKeys:
 
     def order(self, label: str) -> str:
         return f"{self.base}:order:{label}"
+
+
+class FollowKeys:
+    def __init__(self, prefix: str, model: str, person: bytes) -> None:
+        self.places = f"{prefix}:follow:{{{model}:{quote(person, '@+')}}}"
+        self.sides = f"{self.places}:sides"
+        self.order = f"{self.places}:order"
 
 
 class QueueKeys:

@@ -1,0 +1,1 @@
+"""Learning from people who file their mail."""

@@ -1,0 +1,77 @@
+"""A label teaches its person's layer, and the shared model while enough people agree."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from spamd.engine.classify import words_of
+from spamd.engine.engine import Engine
+from spamd.engine.learn.feedback import Feedback
+from spamd.errors import InputError
+from spamd.logs import log
+from spamd.moderation.sketches import BINS, LIKE_A_GROUP, all_like, sketch
+from spamd.moderation.traces import as_rows
+from spamd.settings import NORMAL, SPAM
+from spamd.store.body import Body
+from spamd.store.database import Database
+from spamd.store.followed import Vote, Votes
+from spamd.store.model.examples import unpack
+
+
+class Agreement:
+    """Each step can be repeated, so a crash between two loses nothing."""
+
+    def __init__(self, database: Database, model: str, people: int) -> None:
+        self._database, self._model, self._people = database, model, people
+        self._engine, self._votes = Engine(database, copy=False), Votes(database.redis, database.keys, model)
+
+    def teach(self, person: bytes, labelled: Sequence[tuple[Body, str, bool]]) -> None:
+        """Each is a mail, its label, and whether that is a vote."""
+        self._learn([_feedback(body, label, person, person) for body, label, _ in labelled])
+        if cast := [(body, label) for body, label, is_vote in labelled if is_vote]:
+            votes, new = {vote.key: vote for vote in self._votes.all()}, list[Vote]()
+            for body, label in cast:
+                bins = np.zeros(BINS, np.uint8)
+                sketch(*words_of([body.document]), 0, 1, bins)
+                known, content = list(votes.values()), body.content.encode()
+                alike = all_like(bins, as_rows(b"".join(each.sketch for each in known), BINS), LIKE_A_GROUP, False)
+                same = [each for each in known if each.content == content] or [known[n] for n in np.flatnonzero(alike)]
+                # The latest vote must sort last, whatever the clock does.
+                latest = max([time.time_ns(), *(each.time + 1 for each in same)])
+                new.append(Vote(person, content, same[0].group if same else content, label, latest, bins.tobytes()))
+                votes[new[-1].key] = new[-1]
+            self._votes.add(new)
+            for group in {vote.group for vote in new}:
+                self._settle(sorted((each for each in votes.values() if each.group == group), key=lambda v: v.time))
+            self._votes.trim(list(votes.values()))
+
+    def _settle(self, votes: Sequence[Vote]) -> None:
+        """Leave in the shared model the mails of the first people who agree, and no other of these."""
+        opinions = {vote.person: vote for vote in votes}.values()
+        sides = [[vote for vote in opinions if vote.label == label] for label in (SPAM, NORMAL)]
+        fewer, more = sorted(sides, key=len)
+        agreed = more[: self._people] if len(more) >= self._people and len(more) > len(fewer) else []
+        wanted = {vote.content: vote for vote in reversed(agreed)}
+        contents, voted = list({vote.content for vote in votes}), {(vote.content, vote.person) for vote in votes}
+        feedback = []
+        for content, stored in zip(contents, self._database.model(self._model).examples(contents)[0], strict=True):
+            if vote := wanted.get(content):
+                if own := self._database.model(self._model, vote.person).examples([content])[0][0]:
+                    body = Body(own.example.content, own.example.packed, unpack(own.example.packed), vote.person)
+                    feedback.append(_feedback(body, vote.label, vote.person, b""))
+            elif stored and (content, stored.example.by.encode()) in voted:  # an admin's label stays
+                feedback.append(Feedback(content, None, by=votes[-1].person.decode(errors="replace"), group=False))
+        self._learn(feedback)
+
+    def _learn(self, feedback: Sequence[Feedback]) -> None:
+        for each, effect in zip(feedback, self._engine.learn(self._model, feedback, None, bool), strict=True):
+            if isinstance(effect, InputError):
+                log.warning("skipped a mail", by=each.by, cause=str(effect))
+            elif effect.outcome != "unchanged":
+                layer = "personal" if each.recipient else "shared"
+                log.info(effect.outcome, label=each.label, by=each.by, layer=layer, id=each.id.decode())
+
+
+def _feedback(body: Body, label: str, by: bytes, recipient: bytes) -> Feedback:
+    return Feedback(body.content.encode(), label, body, recipient, by=by.decode(errors="replace"), group=False)

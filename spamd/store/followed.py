@@ -1,0 +1,120 @@
+"""What ``follow`` keeps: its place in each person's mailboxes, and everyone's latest votes."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+import msgspec
+from msgspec import Struct
+
+from spamd.store import scripts
+from spamd.store.keys import FollowKeys, Keys, ModelKeys
+from spamd.store.redis.client import RedisClient
+
+MAILS_A_LOOK = 5000
+"""Of one folder, the newest."""
+_MAILS_A_PERSON = 4 * MAILS_A_LOOK
+_VOTES, _VOTES_A_PERSON = 20_000, 1000
+
+
+def first_start(redis: RedisClient, keys: Keys) -> float:
+    """When anything was first followed, in whole seconds as mail is dated."""
+    if (found := redis.call("GET", keys.following)) is None:
+        redis.call("SET", keys.following, redis.call("TIME")[0], "NX")
+        found = redis.call("GET", keys.following)
+    return float(found)
+
+
+class Place:
+    """In one mailbox of a person."""
+
+    def __init__(self, redis: RedisClient, keys: Keys, model: str, person: bytes, mailbox: str) -> None:
+        self._redis, self._keys, self._mailbox = redis, FollowKeys(keys.prefix, model, person), os.fsencode(mailbox)
+        found = redis.call("HGET", self._keys.places, self._mailbox)
+        since, stamps = msgspec.msgpack.decode(found) if found else (None, {})
+        self.since: float | None = since
+        self.stamps: dict[str, bytes] = {os.fsdecode(name): stamp for name, stamp in stamps.items()}
+
+    def cursors(self, folders: Sequence[str]) -> list[bytes]:
+        commands = scripts.sliced("HMGET", self._keys.places, list(map(self._field, folders)))
+        return [each or b"" for each in chain(*self._redis.pipeline(commands))]
+
+    def sides(self, deliveries: Sequence[bytes]) -> list[bytes | None]:
+        return list(chain(*self._redis.pipeline(scripts.sliced("HMGET", self._keys.sides, deliveries))))
+
+    def save(
+        self,
+        since: float,
+        folders: Mapping[str, tuple[bytes, bytes]],
+        gone: Iterable[str],
+        sides: Mapping[bytes, bytes],
+    ) -> None:
+        """``folders`` has the stamp and the cursor of those that changed."""
+        keys, gone, now = self._keys, set(gone), int(self._redis.call("TIME")[0])
+        stamps = self.stamps | {name: stamp for name, (stamp, _) in folders.items()}
+        packed = msgspec.msgpack.encode((since, {os.fsencode(n): stamps[n] for n in stamps.keys() - gone}))
+        cursors = chain(*((self._field(name), cursor) for name, (_, cursor) in folders.items()))
+        commands = [
+            *scripts.sliced("HSET", keys.places, [self._mailbox, packed, *cursors]),
+            *scripts.sliced("HDEL", keys.places, list(map(self._field, gone))),
+            *scripts.sliced("HSET", keys.sides, list(chain(*sides.items()))),
+            *scripts.sliced("ZADD", keys.order, [part for each in sides for part in (now, each)]),
+        ]
+        self._redis.call(*scripts.together(keys.places, "*", commands))
+        if sides and (oldest := self._redis.call("ZRANGE", keys.order, 0, -_MAILS_A_PERSON - 1)):
+            self._redis.pipeline(
+                scripts.sliced("HDEL", keys.sides, oldest) + scripts.sliced("ZREM", keys.order, oldest)
+            )
+
+    def _field(self, folder: str) -> bytes:
+        return self._mailbox + b"\0" + os.fsencode(folder)
+
+
+class Vote(Struct, array_like=True, gc=False):
+    person: bytes
+    content: bytes
+    group: bytes
+    """The same for near-duplicates."""
+    label: str
+    time: int
+    sketch: bytes
+
+    @property
+    def key(self) -> bytes:
+        return self.content + self.person
+
+
+class Votes:
+    def __init__(self, redis: RedisClient, keys: Keys, model: str) -> None:
+        self._redis, self._key = redis, ModelKeys.of(keys.prefix, model, b"").votes
+
+    def all(self) -> list[Vote]:
+        """The oldest first."""
+        cursor, packed = None, set[bytes]()
+        while cursor != b"0":
+            cursor, page = self._redis.call("HSCAN", self._key, cursor or 0, "COUNT", 1000)
+            packed.update(page[1::2])
+        return sorted(map(msgspec.msgpack.Decoder(Vote).decode, packed), key=lambda vote: vote.time)
+
+    def add(self, votes: Iterable[Vote]) -> None:
+        pairs = [part for vote in votes for part in (vote.key, msgspec.msgpack.encode(vote))]
+        self._redis.pipeline(scripts.sliced("HSET", self._key, pairs))
+
+    def trim(self, votes: Sequence[Vote]) -> None:
+        """Given all of them. One person cannot push out everyone else's."""
+        kept, beyond = Counter[bytes](), list[Vote]()
+        for place, vote in enumerate(sorted(votes, key=lambda vote: -vote.time)):
+            kept[vote.person] += 1
+            if kept[vote.person] > _VOTES_A_PERSON or place - len(beyond) >= _VOTES:
+                beyond.append(vote)
+        self.remove(beyond)
+
+    def remove(self, votes: Iterable[Vote]) -> None:
+        self._redis.pipeline(scripts.sliced("HDEL", self._key, [vote.key for vote in votes]))
+
+
+def erase_followed(redis: RedisClient, keys: Keys, model: str, person: bytes) -> None:
+    own, votes = FollowKeys(keys.prefix, model, person), Votes(redis, keys, model)
+    votes.remove(vote for vote in votes.all() if vote.person == person)
+    redis.call("UNLINK", own.places, own.sides, own.order)
