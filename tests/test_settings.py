@@ -90,7 +90,7 @@ def test_labels_can_be_reordered_and_added(taught, start):
     assert taught.learn("verify your password", "phishing") == "learned"
 
 
-@pytest.mark.parametrize("name", ["spamd-filter.service", "spamd-redis.service"])
+@pytest.mark.parametrize("name", ["spamd-filter.service", "spamd-follow.service", "spamd-redis.service"])
 def test_the_systemd_unit_is_valid_and_hardened(tmp_path, name):
     analyze, unit = program("systemd-analyze"), tmp_path / name
     unit.write_text((ROOT / "systemd" / unit.name).read_text().replace("/opt/spamd/bin/spamd", sys.executable))
