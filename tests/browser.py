@@ -9,6 +9,13 @@ from playwright.sync_api import expect, sync_playwright
 from tests.rig import program
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+# The first two are hidden pages that cost a third of a tab's time. This replaces Playwright's list, hence the others.
+DISABLED = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,LensOverlay,"
+    "HttpsFirstBalancedModeAutoEnable,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
+    "PreconnectToSearch"
+)
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True}
 
 
@@ -18,7 +25,7 @@ def browser():
         if engine := os.environ.get("TEST_BROWSER"):
             yield playwright[engine].launch()
         else:
-            yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET.split())
+            yield playwright.chromium.launch(executable_path=program("chromium"), args=[*QUIET.split(), DISABLED])
 
 
 @contextmanager

@@ -61,9 +61,9 @@ def test_labels_are_listed_found_changed_and_removed(site, page):
     expect(rows.first).to_contain_text("The model says spam")
     expect(rows.first.locator(".who")).to_have_text("By lee just now")
     for count in (50, 61):
-        page.get_by_role("button", name="Show more").click()
+        page.get_by_text("Show more").click()
         expect(rows).to_have_count(count)
-    expect(page.get_by_role("button", name="Show more")).to_have_count(0)
+    expect(page.get_by_text("Show more")).to_have_count(0)
 
     for button, who in (("spam", "By admin"), ("Remove", "Label removed")):
         rows.first.get_by_role("button", name=button).click()

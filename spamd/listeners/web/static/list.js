@@ -56,6 +56,8 @@ export class List {
   async search() {
     const { messages, next } = await get("messages", { ...this.query, model: this.model, limit: PAGE, cursor: this.cursor });
     this.cursor = next;
+    // These cards come with what is stored, so the keys need not wait for another answer.
+    this.isLoading = next !== null && this.cards.length + messages.length < this.wanted;
     this.add(messages);
   }
 
