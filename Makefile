@@ -40,6 +40,7 @@ test-service: .venv/installed-dev
 test-mail-servers: .venv/installed-dev redis test-programs
 	@scripts/need swaks swaks
 	scripts/mail-servers
+	$(BIN)/python -m benchmarks.milter
 	$(BIN)/pytest tests/mail_servers.py
 
 bench: .venv/installed-dev redis

@@ -84,6 +84,8 @@ TEXTS = (
     "a \u202eezirp (1\u202c \u2067שלום\u202d b\u2069\n\u202bمرحبا",
     "ƒяєє 𝓹𝓻𝓲𝔃𝓮 🅽🅾🆆 ⓦⓘⓝ ЩIП ᏟᎪᏚᎻ 🇫🇷 привет",
 )
+MILTER = [b"O\0\0\0\6\0\0\1\xff\0\x1f\xff\xff", b"DM{auth_authen}\0\0", b"M<a@b>\0", b"R<C+d@e>\0", b"T"]
+MILTER += [b"LX-Spam-Flag\0 YES\0", b"LSubject\0 a\n b\0", b"N", b"Bc\r\n", b"E", b"A", b"Q"]
 SEEDS = {
     "mail": [MAIL, b"Content-Type: multipart/digest; boundary=b\n\n" + b"--b\n\nSubject: a\n\nb\n" * 8, PHISHING],
     "html": [HTML, STYLED],
@@ -102,6 +104,7 @@ SEEDS = {
         b"\4\1" + MAILBOX,
         b"\6\00114\nSubject: a\n\nb\n<plist><dict><key>flags</key><integer>2</integer></dict></plist>",
     ],
+    "milter": [b"".join(len(each).to_bytes(4) + each for each in MILTER)],
     "folder_name": [b".INBOX.Entw&APw-rfe.a&-b", "Indésirables.sbd".encode()],
     "export": [
         b'{"spamd_export": 1}\n{"model": "m", "settings": {"labels": ["normal", "spam"], "alpha": 1.0}}\n'
@@ -120,7 +123,10 @@ def targets(folder):
     from spamd.daemon import entries
     from spamd.errors import InputError
     from spamd.features.tokenizer import tokenize
+    from spamd.listeners.milter_protocol import Conversation
     from spamd.message.document import Message, read
+    from spamd.results import Verdict
+    from spamd.settings import Settings
     from spamd.store.body import Body
     from spamd.training.files.input_file import InputFile
     from spamd.training.files.reading import read_rows
@@ -158,6 +164,15 @@ def targets(folder):
         for row in read_rows([source], options[chosen % len(options)]):
             Body.of(row.message)
 
+    def milter(data):
+        conversation = Conversation(Settings())
+        conversation.unread += data
+        conversation.read()
+        while conversation.mail.is_whole:
+            Body.of(Message(mail=bytes(conversation.mail.content)))
+            conversation.answer(Verdict("spam", 9.0, 1.0, False, "default", "#1"))
+            conversation.read()
+
     def folder_name(data):
         for name in folder_names(os.fsdecode(data[:255])):
             role_of(name)
@@ -168,7 +183,7 @@ def targets(folder):
     def html(data):
         mail(b"Content-Type: text/html\n\n" + data)
 
-    return {each.__name__: each for each in (mail, html, text, entry, file, folder_name, export)}
+    return {each.__name__: each for each in (mail, html, text, entry, file, milter, folder_name, export)}
 
 
 def fuzz(folder, arguments):
