@@ -213,6 +213,7 @@ def test_the_milter_behind_postfix(folder, running, server, stack):
     port, more = free_port(), "message_size_limit = 0\nvirtual_mailbox_limit = 0\n"
     through_milter(stack, folder, running(), port, more + "smtpd_authorized_xclient_hosts = 127.0.0.1")
     forged = b"X-Spam-Score: 25\nX-Spam-Flag: YES\nReceived: from a\n\tby b; today\nx-spam-flag:\n YES\n"
+    forged += b"Date: Mon, 4 Jan 2027 10:00:00 +0000\nMessage-ID: <1@example.org>\n"  # or Postfix adds them
     delivered = deliver(folder, port, forged + NORMAL)
     assert re.findall(rb"(?im)^x-spam-(\w+)", delivered) == [b"Level", b"Status", b"Report"]
     assert log_odds(delivered) == float(server.ask(MESSAGES, mail=forged + NORMAL)["score"])
@@ -244,7 +245,8 @@ def rspamd(stack, folder, settings):
     (own / "tld").write_text("org\ntest\n")
     (own / "rspamd.conf").write_text(f"""
 options {{
-  filters = "regexp"; disable_monitoring = true; disable_hyperscan = true; url_tld = "{own}/tld";
+  filters = "regexp"; disable_monitoring = true; disable_hyperscan = true;
+  url_tld = "{own}/tld"; hs_cache_dir = "{own}"; tempdir = "{own}";
   dns {{ nameserver = ["127.0.0.1:{free_port()}"]; timeout = 0.1s; retransmits = 1; }}
 }}
 logging {{ type = "console"; level = "error"; }}
@@ -267,7 +269,7 @@ def spamassassin(folder, mail):
     (rules / "init.pre").write_text("loadplugin Mail::SpamAssassin::Plugin::Check\n")
     (rules / "local.cf").write_text("dns_available no\nreport_safe 0\nadd_header all Status _YESNO_, tests=_TESTS_\n")
     modules = [FILTERS / "usr/share/perl5", *FILTERS.glob("usr/lib/*/perl5/*")]
-    command = ["perl", *(f"-I{each}" for each in modules), FILTERS / "usr/bin/spamassassin", "--local", "-x"]
+    command = ["perl", "-T", *(f"-I{each}" for each in modules), FILTERS / "usr/bin/spamassassin", "--local", "-x"]
     command += ["-C", rules, f"--siteconfigpath={rules}", "-p", rules / "none"]
     return subprocess.run(command, input=mail, stdout=subprocess.PIPE, check=True).stdout
 

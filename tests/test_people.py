@@ -4,6 +4,7 @@ from spamd.people import person
 from spamd.settings import Mail
 
 ALIASES = {"Sales@example.org": "Ann@example.org", "@example.net": "@example.org", "@bob.example": "bob"}
+ALIASES |= {"cy": "Cy", "postmaster": "cy"}
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,8 @@ ALIASES = {"Sales@example.org": "Ann@example.org", "@example.net": "@example.org
         ("anything@bob.example", "bob"),
         ("Bob+lists", "bob"),
         ("+4912345@example.org", "+4912345@example.org"),
+        ("CY+a", "Cy"),
+        ("postmaster", "Cy"),
         ("", ""),
     ],
 )
