@@ -157,6 +157,19 @@ def test_a_move_is_learnt_after_redis_was_full(site, server):
     assert site.labels("ann") == ["spam"]
 
 
+@pytest.mark.parametrize(("last", "taught"), [("", "normal"), (".Junk", "spam")])
+def test_a_look_that_ends_between_learning_and_saving_hides_no_move(site, monkeypatch, last, taught):
+    file = site.put("ann", "", mail())
+    site.look()
+    file = site.move(file, ".Junk")
+    with monkeypatch.context() as patch:
+        patch.delattr(followed.Place, "save")
+        site.look(code=70)
+    site.move(file, last)
+    site.look()
+    assert site.labels("ann") == [taught]
+
+
 def test_a_quiet_folder_is_not_listed(site, monkeypatch):
     monkeypatch.setattr(maildir, "_SETTLED_SECONDS", 0)
     site.put("ann", "", mail())

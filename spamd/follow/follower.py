@@ -9,7 +9,7 @@ from spamd.api.base import batches
 from spamd.errors import InputError, MailboxError, SettingsError, UnavailableError
 from spamd.follow.agreement import Agreement
 from spamd.follow.mailbox import Arrivals, Folder, Mailbox
-from spamd.follow.moves import IGNORED, Move, Seen, meaning
+from spamd.follow.moves import IGNORED, UNLEARNT, Move, Seen, meaning
 from spamd.message.document import Message
 from spamd.message.identity import id_bytes
 from spamd.people import person
@@ -72,11 +72,12 @@ class Follower:
         folders = sorted((f for f in mailbox.folders() if f.role not in IGNORED), key=lambda f: f.role == "junk")
         is_first_look, since = place.since is None, start if place.since is None else place.since
         changed = [each for each in folders if not each.stamp or each.stamp != place.stamps.get(each.name)]
-        if not (changed or is_first_look):
+        if not (changed or is_first_look or place.is_unfinished):
             return
         arrived = self._arrivals(mailbox, changed, place.cursors([f.name for f in changed]), since * is_first_look)
-        if any(each.is_renumbered for each in arrived.values()):  # all, so that a copied mail shows on both sides
-            arrived = self._arrivals(mailbox, folders, [b""] * len(folders), 0)
+        if place.is_unfinished or any(each.is_renumbered for each in arrived.values()):
+            # All of them, so that a copied mail shows on both sides, and one that went back under its old name shows.
+            arrived = self._arrivals(mailbox, folders, [b""] * len(folders), since * is_first_look)
         copies = defaultdict[bytes, list[Seen]](list)
         for folder, arrivals in arrived.items():
             for head in mailbox.heads(folder, arrivals.keys[-MAILS_A_LOOK:]):
@@ -89,6 +90,8 @@ class Follower:
         sent = [each.seen for each in moves if each.seen.folder.role == "sent" and not each.seen.is_old]
         self._database.sent.add(each.message_id for each in sent)
         sides = {each.seen.delivery: each.side for each in moves if each.side}
+        if unlearnt := {each.seen.delivery: UNLEARNT[each.label] for each in moves if each.label and each.side}:
+            place.begin(unlearnt)
         for batch in batches(_labelled(mailbox, who, moves, sides), lambda each: len(each[0].packed)):
             self._agreement.teach(who, batch)
         place.save(

@@ -12,6 +12,8 @@ from spamd.settings import NORMAL, SPAM
 
 JUNK, OUTSIDE = b"j", b"o"
 """The side on which a mail was last seen."""
+UNLEARNT = {SPAM: b"J", NORMAL: b"O"}
+"""In place of a side, until a move's label is learnt. Wherever the mail then turns up, a person put it there."""
 IGNORED = ("trash", "drafts", "not mail", "unclear")
 
 # With its hops, so that a mail that is sent again is not taken for one that has moved.
@@ -58,6 +60,9 @@ def meaning(copies: Sequence[Seen], was: bytes | None, *, is_first_look: bool, f
     junked = next((each for each in copies if each.folder.role == "junk"), None)
     kept = next((each for each in copies if each.folder.role != "junk"), None)
     seen = junked or copies[0]
+    if was in UNLEARNT.values():
+        is_kept = kept and (not junked or was == UNLEARNT[NORMAL])
+        return Move(kept, OUTSIDE, NORMAL) if kept and is_kept else Move(seen, JUNK, SPAM)
     if is_first_look and seen.is_old:
         return Move(seen, JUNK if junked else None)
     if junked and kept and was:  # copied, and seen again: neither copy is known to be the later

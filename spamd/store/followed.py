@@ -17,6 +17,9 @@ MAILS_A_LOOK = 5000
 _MAILS_A_PERSON = 4 * MAILS_A_LOOK
 _VOTES, _VOTES_A_PERSON = 20_000, 1000
 
+Folders = Mapping[str, tuple[bytes, bytes]]
+"""The stamp and the cursor of those that changed."""
+
 
 def first_start(redis: RedisClient, keys: Keys) -> float:
     """When anything was first followed, in whole seconds as mail is dated."""
@@ -32,8 +35,10 @@ class Place:
     def __init__(self, redis: RedisClient, keys: Keys, model: str, person: bytes, mailbox: str) -> None:
         self._redis, self._keys, self._mailbox = redis, FollowKeys(keys.prefix, model, person), os.fsencode(mailbox)
         found = redis.call("HGET", self._keys.places, self._mailbox)
-        since, stamps = msgspec.msgpack.decode(found) if found else (None, {})
+        since, stamps, is_unfinished = msgspec.msgpack.decode(found) if found else (None, {}, False)
         self.since: float | None = since
+        self.is_unfinished: bool = is_unfinished
+        """Whether the last look may have learnt labels without saving its cursors."""
         self.stamps: dict[str, bytes] = {os.fsdecode(name): stamp for name, stamp in stamps.items()}
 
     def cursors(self, folders: Sequence[str]) -> list[bytes]:
@@ -43,17 +48,21 @@ class Place:
     def sides(self, deliveries: Sequence[bytes]) -> list[bytes | None]:
         return list(chain(*self._redis.pipeline(scripts.sliced("HMGET", self._keys.sides, deliveries))))
 
-    def save(
-        self,
-        since: float,
-        folders: Mapping[str, tuple[bytes, bytes]],
-        gone: Iterable[str],
-        sides: Mapping[bytes, bytes],
+    def begin(self, sides: Mapping[bytes, bytes]) -> None:
+        """Before labels are learnt."""
+        self._write(self.since, {}, set(), sides, is_unfinished=True)
+
+    def save(self, since: float, folders: Folders, gone: set[str], sides: Mapping[bytes, bytes]) -> None:
+        self._write(since, folders, gone, sides, is_unfinished=False)
+
+    def _write(
+        self, since: float | None, folders: Folders, gone: set[str], sides: Mapping[bytes, bytes], is_unfinished: bool
     ) -> None:
-        """``folders`` has the stamp and the cursor of those that changed."""
-        keys, gone, now = self._keys, set(gone), int(self._redis.call("TIME")[0])
+        keys, now = self._keys, int(self._redis.call("TIME")[0])
         stamps = self.stamps | {name: stamp for name, (stamp, _) in folders.items()}
-        packed = msgspec.msgpack.encode((since, {os.fsencode(n): stamps[n] for n in stamps.keys() - gone}))
+        packed = msgspec.msgpack.encode(
+            (since, {os.fsencode(n): stamps[n] for n in stamps.keys() - gone}, is_unfinished)
+        )
         cursors = chain(*((self._field(name), cursor) for name, (_, cursor) in folders.items()))
         commands = [
             *scripts.sliced("HSET", keys.places, [self._mailbox, packed, *cursors]),
