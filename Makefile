@@ -9,6 +9,7 @@ demo: .venv/installed redis
 	$(BIN)/spamd demo
 
 test: .venv/installed-dev redis test-programs
+	$(BIN)/python -m compileall -q spamd
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
 	$(BIN)/pytest -n 2 --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
 

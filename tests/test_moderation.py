@@ -5,7 +5,7 @@ import random
 import re
 import subprocess
 import sys
-from contextlib import closing
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -149,19 +149,16 @@ def test_a_label_that_teaches_nothing_still_decides_once(app, taught, cli):
     cli("check")
 
 
-def test_a_label_is_one_decision_also_after_the_clock_stepped_back(server, taught, start):
-    server.add(MESSAGES, id="first", text=SURE)
+def test_a_label_is_one_decision_also_after_the_clock_stepped_back(app, server):
+    app.send(first=SURE)
     server.client.execute_command("XSETID", MESSAGES, server.client.time()[0] * 1000 + 600_000)
-    server.add_many(
-        MESSAGES, [{"id": name, "text": text} for name, text in ({"odd": ODD} | copies(PASSES, 30)).items()]
-    )
-    taught.learn_many([(Message(id="odd"), "spam"), (Message(id="c3"), "spam")], group=False)
-    start()
-    server.drain()
-    with closing((database := Database(Settings(redis_url=server.url))).redis):
-        settle(database)
-    labels = [each["id"] for each in server.entries(DECISIONS) if each["cause"] == "label"]
-    assert labels == ["odd", "c3"]
+    server.client.set("spamd:queue:lease", "another worker")  # so that the label is there before the queue looks
+    time.sleep(1.2)
+    assert app.client.classify(Message(ODD, id="odd")).unsure
+    app.client.learn(Message(id="odd"), "spam")
+    server.client.delete("spamd:queue:lease")
+    app.settle()
+    assert app.decisions("odd") == [("odd", "spam", "label")]
 
 
 def test_an_undo_lets_a_message_wait_that_is_no_longer_retained(app, server):

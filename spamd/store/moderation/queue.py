@@ -17,7 +17,7 @@ from spamd.store.scripts import Argument, Command
 
 _OVERHEAD_BYTES = 700  # of a message in its indexes, and of a group
 _SIZE_FIRST = 10**10  # more than any time in seconds
-_MOST_FLOODS = 200
+_MOST_FLOODS, _COMMITS_AT_A_TIME = 200, 25
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -28,16 +28,16 @@ class Queue:
             [
                 ("HGETALL", self.view.keys.state),
                 ("HGET", keys.meta, "head"),
-                ("XRANGE", keys.labels, "-", "+", "COUNT", 1),
+                ("XRANGE", keys.labels, "-", "+", "COUNT", _COMMITS_AT_A_TIME),
                 ("TIME",),
             ]
         )
         self.state: dict[bytes, bytes] = as_dict(state)
         """Written back with the change."""
         self.head, self.now = (head or b"").decode(), int(seconds) * 1000 + int(micro) // 1000
-        self._labels_entry = labels[0][0] if labels else None
-        self.labels = decode_decided(labels[0][1][1]) if labels else []
-        """The oldest commit's. ``labels_done`` of them are applied."""
+        self._label_entries = [entry for entry, _ in labels]
+        self.labels = [each for _, fields in labels for each in decode_decided(fields[1])]
+        """Those of the oldest commits. ``labels_done`` of them are applied."""
         self.labels_done = int(self.state.get(b"labels_done", 0))
         self.decisions, self.events = list[Decided](), Counter[tuple[str, ...]]()
         self._read, self._changed = dict[bytes, Queued | None](), dict[bytes, Queued | None]()
@@ -127,9 +127,9 @@ class Queue:
         commands: list[Command] = [
             each for (name, key), values in ordered for each in scripts.sliced(name, key, values)
         ]
-        if self._labels_entry and self.labels_done >= len(self.labels):
+        if self._label_entries and self.labels_done >= len(self.labels):
             self.labels_done = 0
-            commands.append(("XDEL", own.labels, self._labels_entry))
+            commands.append(("XDEL", own.labels, *self._label_entries))
         if self.decisions:
             commands.append(("XADD", own.outbox, "*", "decisions", _encode(self.decisions)))
         counted = {b"bytes": max(size, 0), b"groups_made": self._groups_made, b"labels_done": self.labels_done}
