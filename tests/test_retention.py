@@ -1,7 +1,11 @@
 import json
 import time
+from contextlib import nullcontext
 
 from spamd import Message
+from spamd.settings import Retention, Settings
+from spamd.store.database import Database
+from spamd.store.streams.retention import Retainer
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, VERDICTS, wait_for
 
 MOMENT = 0.3 / 86400
@@ -70,3 +74,22 @@ def test_examples_go_by_age_from_models_and_layers_with_their_counts(server, sta
     start("[retention]\nexamples_days = 1")
     assert server.ask(FEEDBACK, id="new", label="normal")["outcome"] == "relabelled"
     cli("check")
+
+
+def test_a_message_that_came_with_its_label_during_a_trim_stays(server, stack):
+    database = Database(Settings(redis_url=server.url))
+    stack.callback(database.redis.close)
+    database.partitions.arrange(None)
+    database.partitions.all[0].create_groups()
+
+    class Overtaken(Retainer):
+        def _wanted(self):
+            wanted = super()._wanted()
+            entry = server.add(MESSAGES, id="late", text="hello")
+            server.add(FEEDBACK, id="late", label="spam")
+            server.client.xreadgroup("spamd", "another worker", {MESSAGES: ">"})
+            server.client.xack(MESSAGES, "spamd", entry)
+            return wanted
+
+    Overtaken(database, Retention(messages_mb=1e-9), nullcontext).trim()
+    assert [each["id"] for each in server.entries(MESSAGES)] == ["late"]

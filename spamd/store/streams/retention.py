@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spamd.settings import Retention
 from spamd.store import scripts
 from spamd.store.database import Database
+from spamd.store.keys import GROUP
 from spamd.store.redis.client import RedisClient
 from spamd.store.redis.connection import FullError
 from spamd.store.redis.topology import Node
@@ -77,6 +78,8 @@ class Trimmer:
         self._redis, self.name, self.policy = redis, name, policy
         self._keys = [policy.stream, *([policy.ids] if policy.ids else [])]
         self._measure_at = self._check_index_at = self._entry_bytes = 0.0
+        self.unread_from = _END
+        """Where spamd's group was before waiting feedback was looked at. A later message may have some by now."""
         self._pages: list[tuple[bytes, int, int]] = []
         """Without MEMORY USAGE: the last id, the entries and the bytes of each page that was measured."""
 
@@ -125,6 +128,7 @@ class Trimmer:
         policy, total, names = self.policy, 0, (wanted or ()) if self.policy.ids else ()
         if policy.ids and wanted is None:
             kept = "0-0"
+        kept = min(kept, self.unread_from, key=entry_order)
         for _ in range(_CALLS):
             check_index = now >= self._check_index_at
             arguments = (too_old, max(excess - total, 0), int(policy.is_input), int(check_index), kept)
@@ -147,9 +151,11 @@ class Retainer:
         self._trimmers: dict[str, Trimmer] = {}
 
     def trim(self) -> None:
+        unread_from = self._unread_from()
         now, wanted, servers = self._database.now(), self._wanted(), defaultdict[Node, list[Trimmer]](list)
         for trimmer in self._all():
             with self._guard():
+                trimmer.unread_from = unread_from.get(trimmer.policy.stream, _END)
                 trimmer.trim(now, wanted)
                 servers[self._redis.node_of(trimmer.policy.stream)].append(trimmer)
         for trimmers in servers.values():
@@ -170,6 +176,16 @@ class Retainer:
         for partition in self._database.partitions.all:
             named += policies(partition, self._retention).items()
         return (self._trimmers.setdefault(policy.stream, Trimmer(self._redis, name, policy)) for name, policy in named)
+
+    def _unread_from(self) -> dict[str, str]:
+        found = {}
+        for partition in self._database.partitions.current:
+            with self._guard():
+                for group in partition.groups(partition.keys.messages):
+                    if group[b"name"] == GROUP.encode():
+                        milliseconds, sequence = entry_order(group[b"last-delivered-id"])
+                        found[partition.keys.messages] = f"{milliseconds}-{min(sequence + 1, 2**64 - 1)}"
+        return found
 
     def _wanted(self) -> Wanted:
         """Of every partition, since feedback finds a message in any."""
