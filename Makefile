@@ -42,7 +42,7 @@ test-mail-servers: .venv/installed-dev redis test-programs
 	@scripts/need swaks swaks
 	scripts/mail-servers
 	$(BIN)/python -m benchmarks.milter
-	$(BIN)/pytest tests/mail_servers.py
+	$(BIN)/pytest tests/mail_servers.py tests/mail_loop.py
 
 bench: .venv/installed-dev redis
 	$(BIN)/python -m benchmarks.speed $(OPTIONS)

@@ -128,6 +128,7 @@ qmgr unix n - n 300 1 qmgr
 rewrite unix - - n - - trivial-rewrite
 proxymap unix - - n - - proxymap
 virtual unix - n n - - virtual
+lmtp unix - - n - - lmtp
 discard unix - - n - - discard
 """)
     launch(stack, folder, folder / "usr/lib/postfix/sbin/master", "-c", folder / "etc", "-d", start_new_session=True)
