@@ -84,7 +84,7 @@ test-programs:
 .tools/oldest/installed: pyproject.toml
 	@$(OLDEST_PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need python3-venv python3-venv
 	$(OLDEST_PYTHON) -m venv $(@D)
-	grep -oE '[a-z][a-z0-9-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(@D)/lowest.txt
+	grep -oE '[a-z][a-z0-9.-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > $(@D)/lowest.txt
 	$(@D)/bin/pip install --quiet --no-compile -c $(@D)/lowest.txt -e '.[dev]'
 	@touch $@
 
