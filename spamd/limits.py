@@ -29,6 +29,10 @@ SELECTOR_STEPS = 100_000
 SELECTOR_STEPS_PER_ELEMENT = 50
 STYLE_VALUE_TOKENS = 200
 
+# Past these, the further mails that one report forwards are not learnt.
+FORWARDS = 100
+FORWARDED_CHARACTERS = 500_000
+
 # Past this, an example gives up the earlier labels and bodies that stood the shortest time.
 EARLIER_BYTES = 2**19
 

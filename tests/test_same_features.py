@@ -76,7 +76,9 @@ def test_a_change_to_the_features_has_a_new_version():
     messages = [*map(spamd.Message, TEXTS), *(spamd.Message(mail=mail) for mail in MAILS)]
     messages.append(spamd.Message("text", features=VALUES))
     documents = [read(each.text, each.mail, each.features) for each in messages]
-    output = [msgspec.to_builtins(documents), list(map(content_id, messages))]
+    # The fields that came after version 3 count only where they are set.
+    stored = [[*each[:9], *filter(None, each[9:])] for each in msgspec.to_builtins(documents)]
+    output = [stored, list(map(content_id, messages))]
     for name in "adaptive", "presence", "categorical":
         features = estimators.create(ModelSettings(estimator=name)).features(documents)
         output += [sorted(features.names(features.of_message(at))) for at in range(len(documents))]

@@ -28,7 +28,7 @@ from spamd.store.moderation.rules import Rule, change_rules, stored_rules
 from spamd.weight import UNIT, Weight
 
 FORMAT = 2
-_LONGEST_LINE = 2**21
+_LONGEST_LINE = 2**23
 _PAGE, _IDS_PER_LINE = 500, 200
 
 Time = Annotated[int, Meta(ge=0, lt=2**53)]
@@ -69,6 +69,9 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     rehearsals: tuple[tuple[Time, Amount, Amount], ...] = ()
     by: Text = ""
     scored: bool = False
+    checks: tuple[Text, ...] = ()
+    replies_to: tuple[Text, ...] = ()
+    others: tuple[Document, ...] = ()
 
 
 def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
@@ -128,12 +131,12 @@ def _examples_among(rows: Iterable[_Row], rules: list[Rule]) -> Iterator[tuple[b
 
 def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
     def record(each: Example | Earlier) -> dict[str, Any]:
-        document: tuple[Any, ...] = astuple(unpack(each.packed) if each.packed else Document())
+        document = unpack(each.packed) if each.packed else Document()
+        *read, checks, replies_to, _, _, others = astuple(document)
         surprise, *rest = astuple(each.weight) if each.weight else (None,)
         fields = each.label, each.time, surprise, each.content, each.current_at, quote(each.owner, "@+")
-        whole = replace(
-            _Example(*fields, [], *document, *rest), by=each.by, scored=each is example and example.is_scored
-        )
+        whole = replace(_Example(*fields, [], *read, *rest), by=each.by, scored=each is example and example.is_scored)
+        whole = replace(whole, checks=checks, replies_to=replies_to, others=others)
         return dict(msgspec.to_builtins(whole))
 
     yield from ({"replaced": record(each)} for each in example.earlier)
@@ -211,7 +214,8 @@ def _example(
 def _version(found: _Example) -> Earlier:
     features = checked_values(found.features or {}) or None
     of_mail = found.hosts, found.disguises, found.cut, found.author, found.forgeable
-    document = Document(found.text, found.subject, found.envelope, features, *of_mail)
+    document = Document(found.text, found.subject, found.envelope, features, *of_mail, found.checks, found.replies_to)
+    document.others = found.others
     packed, owner = pack(document) if found.content else b"", unquote_to_bytes(found.owner)
     rest = found.doubt, found.one_band, found.repeat, found.vote, found.rehearsals
     weight = None if found.weight is None else Weight(found.weight, *rest)

@@ -16,6 +16,7 @@ from spamd.moderation.sketches import Bytes
 from spamd.moderation.traces import FLAGS, WAITS, floods_of, traces_of
 from spamd.results import Verdict
 from spamd.store.model.store import ModelStore
+from spamd.store.sent import SentMail
 from spamd.text.words import Tokens, cut
 
 _CHUNK_CHARACTERS = 60_000  # small enough for the arrays to stay in the processor's cache
@@ -43,6 +44,7 @@ def classify(
     options: Mapping[int, Asked],
     layers: Mapping[bytes, ModelStore],
     traced: bool,
+    sent: SentMail,
 ) -> Classified:
     """Every interface's verdicts are made here, so whatever may overrule the words belongs here too."""
     estimator, verdicts, traces = model.estimator, list[Verdict](), list[Bytes]()
@@ -55,6 +57,7 @@ def classify(
         scores = estimator.score(features, counts, model.totals, personal)
         estimator.look_closer(features, scores, model.counts, model.totals)
         reasons = _apply_rules(model, chunk, tokens, scores) if estimator.spam >= 0 else {}
+        reasons |= _spare_replies(sent, chunk, scores, estimator.spam, reasons)
         if traced or len(model.floods):
             by_words, are_spam = np.full(len(chunk), estimator.spam >= 0), scores.winners == estimator.spam
             by_words[list(reasons)] = False
@@ -87,6 +90,19 @@ def _apply_rules(model: Model, documents: Sequence[Document], tokens: Tokens, sc
         scores.winners[n], scores.unsure[n], scores.scores[n] = label, False, score
         scores.probabilities[n] = 1 / (1 + math.exp(-score))
     return dict.fromkeys(found, "rule")
+
+
+def _spare_replies(
+    sent: SentMail, documents: Sequence[Document], scores: Scores, spam: int, decided: Mapping[int, str]
+) -> dict[int, str]:
+    """An answer to our user's mail is never sure spam. Redis is asked only about those that would be."""
+    replies = [n for n, each in enumerate(documents) if each.replies_to]
+    if not (replies := [n for n in replies if scores.winners[n] == spam and not scores.unsure[n] and n not in decided]):
+        return {}
+    ours = sent.among([each for n in replies for each in documents[n].replies_to])
+    spared = [n for n in replies if ours.intersection(documents[n].replies_to)]
+    scores.unsure[spared] = True
+    return dict.fromkeys(spared, "reply")
 
 
 def _apply_floods(floods: Bytes, traces: Bytes, scores: Scores) -> dict[int, str]:

@@ -11,11 +11,13 @@ from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.learner import Learner
 from spamd.engine.learn.prefetch import Meanwhile
 from spamd.engine.learn.receipts import Origin
+from spamd.engine.learn.reports import as_learnt
 from spamd.engine.migrations import migrated
 from spamd.engine.model import Model, unknown_model
 from spamd.engine.shares import Steps
 from spamd.errors import InputError, UnavailableError
 from spamd.logs import log
+from spamd.message.authentication import authenticate
 from spamd.message.document import Document
 from spamd.results import Verdict
 from spamd.settings import is_model_name
@@ -65,11 +67,13 @@ class Engine:
     ) -> Classified:
         model, layers = self.model(name), dict[bytes, ModelStore]()
         model.estimator.check(documents)
+        for document in [each for each in documents if each.authentication]:
+            authenticate(document, self.database.authentication_hosts)
         if model.estimator.weighs and (recipients := {each.recipient for each in options.values()} - {b""}):
             layers = {each: self.database.model(name, each) for each in self.database.with_layers(name, [*recipients])}
         while True:
             try:
-                return classify(model, documents, options, layers, traced)
+                return classify(model, documents, options, layers, traced, self.database.sent)
             except OutdatedError as error:
                 for layer in error.layers:
                     migrated(layer, model.estimator.settings)
@@ -96,6 +100,7 @@ class Engine:
     ) -> list[Effect | InputError]:
         weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
         feedback = with_bodies(self.database, name, feedback, origin.partition if origin else None)
+        feedback = [as_learnt(each, self.database.authentication_hosts) for each in feedback]
         for place, each in enumerate(feedback):
             if weighs or not each.recipient:
                 places.setdefault(each.recipient, []).append(place)

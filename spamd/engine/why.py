@@ -75,6 +75,8 @@ def _summary(model: Model, document: Document, verdict: Verdict, about: str) -> 
         return f"The filter is sure that this message is {verdict.label}, from what people have labelled before."
     if verdict.reason == "flood":
         cause = "many messages like it came in a short time"
+    elif verdict.reason == "reply":
+        cause = "it answers a mail that was sent from here"
     elif document.is_cut and verdict.label != SPAM:
         cause = "it is too long or involved to be read whole"
     elif verdict.label != about and verdict.score < -3:
@@ -122,6 +124,8 @@ def _sentence(name: str, prefix: str, family: int) -> str:
         return _DISGUISES[prefix.removeprefix("disguise:")]
     if prefix:
         return "Its length and form, such as capitals and numbers"
+    if name.startswith("auth:"):
+        return "Whether its sender is who they claim to be"
     return (
         "Where its links go" if name.startswith("link:") and "=" not in name else "The details that were sent with it"
     )

@@ -89,6 +89,8 @@ def author_name(author: str) -> str:
 def _values(document: Document) -> str:
     """The features that are not cut from text, a line each."""
     names = column_values(own) + magnitudes(own) if (own := document.features) else []
+    if document.checks:
+        names += [f"auth:{each}" for each in document.checks]
     hosts = [*document.hosts, *hosts_in(document.text[:_LINKED_CHARACTERS])][:_MOST_DOMAINS]
     return "\n".join(names + [f"link:{registered_domain(host)[-100:]}" for host in hosts])
 

@@ -75,7 +75,7 @@ def parameters_of(value: bytes) -> dict[bytes, bytes]:
     """A header's boundary, charset and names, as Python's ``email`` reads them. Bare values may hold any sign."""
     found: dict[bytes, bytes] = {}
     extended: dict[bytes, dict[int, tuple[bytes, bytes]]] = {}  # RFC 2231: in sections, percent-encoded, or both
-    for name, number, star, quoted, bare in _PARAMETER.findall(_without_comments(value) if b"(" in value else value):
+    for name, number, star, quoted, bare in _PARAMETER.findall(without_comments(value) if b"(" in value else value):
         name, text = name.lower(), bare or b"".join(filter(None, _ESCAPE.split(quoted)))
         if not (number or star):
             found.setdefault(name, text)
@@ -91,7 +91,7 @@ def parameters_of(value: bytes) -> dict[bytes, bytes]:
     return found
 
 
-def _without_comments(value: bytes) -> bytes:
+def without_comments(value: bytes) -> bytes:
     """Comments nest. One that is never closed stays."""
     kept, start, opened, depth, is_quoted = [], 0, 0, 0, False
     for sign in _COMMENT_SYNTAX.finditer(value):

@@ -41,6 +41,14 @@ class Message(Struct, frozen=True, gc=False):
         return len(self.text or self.mail or "")
 
 
+class Authentication(Struct, gc=False, array_like=True, frozen=True):
+    """A mail's Authentication-Results that its sender cannot have written, until the engine believes one."""
+
+    headers: tuple[str, ...]
+    sender: str
+    """The From address, if there is only one."""
+
+
 class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     """All that any estimator reads of a message. Examples store this, so its layout is a stored format."""
 
@@ -58,6 +66,15 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
     author: str = ""
     is_forgeable: bool = False
     """Whether it is a mail whose sender is not authenticated."""
+    checks: tuple[str, ...] = ()
+    """What our mail server found, such as ``dkim=pass``. Not in the envelope, where a sender could write it."""
+    replies_to: tuple[str, ...] = ()
+    """The Message-IDs that a mail refers to."""
+    authentication: Authentication | None = None
+    forwarded: "tuple[Document, ...]" = ()
+    """What a label spam teaches in its place."""
+    others: "tuple[Document, ...]" = ()
+    """Of an example that came in a report: the further mails in that."""
 
     @property
     def is_mail(self) -> bool:
@@ -74,7 +91,11 @@ class Document(Struct, gc=False, array_like=True, omit_defaults=True):
 
 
 def read(
-    text: str | None, mail: bytes | None = None, features: Mapping[str, Scalar] | None = None, author: str | None = None
+    text: str | None,
+    mail: bytes | None = None,
+    features: Mapping[str, Scalar] | None = None,
+    author: str | None = None,
+    with_forwarded: bool = False,
 ) -> Document:
     if mail is None:
         if text is None and features is None:
@@ -85,16 +106,22 @@ def read(
     elif len(mail) > limits.MESSAGE_BYTES:
         raise too_large(len(mail))
     else:
-        document = mail_reader().read_mail(mail)
+        document = mail_reader().read_mail(mail, with_forwarded)
     if len(document.text) > limits.TEXT_CHARACTERS:
         if len(document.text) > limits.MESSAGE_BYTES:
             raise too_large(len(document.text))
-        document.text, is_cut = excerpt(document.text)
-        document.is_cut |= is_cut
+        bounded(document)
     if features is not None:
         document.features = checked_values(features) or None
     if author:
         document.author = usual_author(author)
+    return document
+
+
+def bounded(document: Document) -> Document:
+    if len(document.text) > limits.TEXT_CHARACTERS:
+        document.text, is_cut = excerpt(document.text)
+        document.is_cut |= is_cut
     return document
 
 

@@ -1,16 +1,18 @@
 """Which of a mail's headers and parts are evidence, and which make up its identity."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from spamd.message import mime, phishing
+from spamd import limits
+from spamd.message import forwards, mime, phishing
+from spamd.message.authentication import authentication_of
 from spamd.message.decoding import decode_header
-from spamd.message.document import Document
+from spamd.message.document import Document, bounded
 from spamd.message.envelope import VALUE_BYTES, envelope_of
-from spamd.message.headers import split_headers
+from spamd.message.headers import Headers, split_headers
 from spamd.message.html import Link
-from spamd.message.links import MOST_HOSTS, host_of
-from spamd.message.shown import shown_parts
+from spamd.message.links import MOST_HOSTS, host_of, usual_host
+from spamd.message.shown import Shown, shown_parts
 
 _IDENTITY = frozenset(b"from to cc subject date message-id".split())
 _MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
@@ -19,16 +21,19 @@ _SENDER = re.compile(
     rb'(?>[^"(<]++|"(?>[^"\\]++|\\.)*+"|\([^()]*+\))*+<\s*+([^<>\s]++)|.*?(?<![^<>\s,;:])([^<>\s,;:@]++@[^<>\s,;:(]++)',
     re.S,
 )
+_MESSAGE_ID = re.compile(rb"<([^<>]{1,250}+)>")
+_REFERENCES, _REFERENCES_BYTES = 10, 4000
 _SUBJECT_BYTES = 1000
 _LINES = 12
 _LINK, _MOST_LINKS = 127, 1000
 _BLOCK_BYTES = 2**20
 
 
-def read_mail(raw: bytes) -> Document:
+def read_mail(raw: bytes, with_forwarded: bool = False, mails: int = 1) -> Document:
+    """``mails`` is how many came in one report with it."""
     parts = list(mime.parts(raw))
     charset = next((part.charset for part in parts if part.charset), b"")
-    shown, texts, structure, links = shown_parts(parts, charset), list[str](), [], list[Link]()
+    shown, texts, structure, links = shown_parts(parts, charset, mails), list[str](), [], list[Link]()
     disguises, is_cut = set[str](), False
     for place, part in enumerate(parts):
         if len(part.headers.fields):
@@ -64,9 +69,42 @@ def read_mail(raw: bytes) -> Document:
     envelope = "\n".join([envelope, *[" ".join(line.split()) for line in lines]])
     subject = " ".join(decode_header(headers.first(b"subject")[:_SUBJECT_BYTES], charset).split())
     own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS]
-    return Document(
+    document = Document(
         "\n".join(texts), subject, envelope.strip(), None, own_hosts, tuple(sorted(disguises)), is_cut, address, True
     )
+    if "in-reply-to:" in envelope or "references:" in envelope:
+        document.replies_to = _replies_to(headers)
+    document.authentication = authentication_of(headers, address)
+    if with_forwarded:
+        document.forwarded = tuple(_forwarded(parts, shown, links, document))
+    return document
+
+
+def _replies_to(headers: Headers) -> tuple[str, ...]:
+    """The nearest in its thread."""
+    named = headers.first(b"references")[-_REFERENCES_BYTES:] + headers.first(b"in-reply-to")[:_REFERENCES_BYTES]
+    return tuple(dict.fromkeys([each.decode(errors="replace") for each in _MESSAGE_ID.findall(named)[-_REFERENCES:]]))
+
+
+def _forwarded(
+    parts: Sequence[mime.Part], shown: Mapping[int, Shown], links: Sequence[Link], report: Document
+) -> Iterator[Document]:
+    if mails := forwards.attached(parts, shown, report):
+        room = limits.FORWARDED_CHARACTERS
+        for mail in mails:
+            if room > 0:
+                document = bounded(read_mail(mail, False, len(mails)))
+                document.authentication = None  # anyone can write a mail to attach
+                room -= len(document.text) + len(document.envelope)
+                yield document
+    elif found := forwards.inline(parts, links, report):
+        own = "." + usual_host(report.author.rpartition("@")[2])  # a signature links there
+        hosts = {each.target: host for each in found.links if (host := host_of(each.target))}
+        hosts = {target: host for target, host in hosts.items() if not f".{host}".endswith(own)}
+        lines = [f"from: {found.sender[:VALUE_BYTES]}", *[f"link: {each[:_LINK]}" for each in list(hosts)[:_LINES]]]
+        document = Document(found.text, found.subject[:_SUBJECT_BYTES], "\n".join(lines), is_forgeable=True)
+        document.hosts, document.author = tuple(dict.fromkeys(hosts.values()))[:MOST_HOSTS], found.address
+        yield bounded(document)
 
 
 def sender_of(value: bytes) -> tuple[bytes, str]:

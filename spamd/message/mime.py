@@ -33,7 +33,7 @@ _SALVAGED_HEADER_BYTES = 1000
 _REMEMBERED_BYTES = 100
 _DELIMITER_BYTES = 256
 _FILENAME_BYTES = 2000
-_MESSAGES = ("message/rfc822", "message/global")
+MESSAGES = ("message/rfc822", "message/global")
 _ENCODINGS = (b"base64", b"quoted-printable")
 
 
@@ -67,7 +67,7 @@ def parts(raw: bytes) -> Iterator[Part]:
     reader, waiting, budget = _Reader(), [raw], limits.ENCODED_MESSAGE_BYTES
     while waiting:
         for part in reader.parts(waiting.pop(0)):
-            if part.media_type not in _MESSAGES or part.start == part.end:
+            if part.media_type not in MESSAGES or part.start == part.end:
                 yield part
             elif budget > 0 and not reader.is_spent:
                 budget -= min(part.end - part.start, limits.PART_BYTES)
@@ -102,7 +102,7 @@ class _Reader:
             self._parts -= 1
             self._header_bytes -= start - position
             media_type, charset, filename, encoding, boundary = _describe(headers, default_type)
-            if media_type in _MESSAGES and encoding not in _ENCODINGS:
+            if media_type in MESSAGES and encoding not in _ENCODINGS:
                 end, position, default_type, next_parent = start, start, "text/plain", place
             else:
                 if is_multipart := media_type.startswith("multipart/"):
@@ -167,7 +167,7 @@ def _next_text(raw: bytes, position: int, stop: int) -> Part:
     block = raw[position:start].rstrip()[-_SALVAGED_HEADER_BYTES:].rpartition(b"\n--")[2]
     headers = Headers(block, Headers.of(block).fields[::-1].copy())  # of nested messages, the innermost has the text
     media_type, charset, filename, encoding, _ = _describe(headers, "text/plain")
-    media_type = "text/plain" if media_type in _MESSAGES else media_type
+    media_type = "text/plain" if media_type in MESSAGES else media_type
     end = raw.find(b"\n--", start)
     return Part(headers, media_type, charset, filename, encoding, raw, start, len(raw) if end < 0 else end)
 
@@ -191,7 +191,7 @@ def _description(content_type: bytes, disposition: bytes, encoding: bytes, defau
     filename = decode_header(name[-_FILENAME_BYTES:]) if name else ""
     is_mail = media_type.startswith("application/") and filename.lower().endswith(".eml")  # it opens by its name
     return (
-        _MESSAGES[0] if is_mail else media_type,
+        MESSAGES[0] if is_mail else media_type,
         parameters.get(b"charset", b""),
         filename,
         encoding,

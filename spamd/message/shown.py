@@ -42,15 +42,15 @@ def kind_of(part: Part) -> Kind | None:
     return typed or named or ("plain" if part.media_type.startswith("text/") else None)
 
 
-def shown_parts(parts: Sequence[Part], charset: bytes) -> dict[int, Shown]:
-    """By their places. ``charset`` is for those that declare none."""
+def shown_parts(parts: Sequence[Part], charset: bytes, mails: int = 1) -> dict[int, Shown]:
+    """By their places. ``charset`` is for those that declare none. So many ``mails`` share the limit on styles."""
     if len(parts) == 1:
         # A multipart's own content is a preamble that nobody sees, unless no part follows.
         kind = kind_of(parts[0]) or ("plain" if parts[0].media_type.startswith("multipart/") else None)
-        return {0: _read(parts[0], kind, charset, limits.PART_BYTES, 1)} if kind else {}
+        return {0: _read(parts[0], kind, charset, limits.PART_BYTES, mails)} if kind else {}
     kinds = {place: kind for place, part in enumerate(parts) if (kind := kind_of(part))}
     share, shown = _share([parts[place] for place in kinds]), dict[int, Shown]()
-    pages = sum(kind != "plain" for kind in kinds.values())
+    pages = mails * sum(kind != "plain" for kind in kinds.values())
     for place in reversed(kinds):
         if not _is_replaced(parts, place, kinds, shown):
             shown[place] = _read(parts[place], kinds[place], charset, share, pages)

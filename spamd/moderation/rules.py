@@ -57,8 +57,8 @@ class Rules:
             named.update(n for n, each in enumerate(documents) if "%" in each.text and _ESCAPED_HOST.search(each.text))
             for n in named.union([n for n, each in enumerate(documents) if each.envelope or each.hosts]):
                 found.setdefault(n, []).extend(self._by_domain(documents[n], n in named))
-        best = {n: max(own, key=lambda each: each.action) for n, own in found.items() if own}
-        return {n: rule for n, rule in best.items() if rule.action == "block" or not documents[n].is_forgeable}
+        held = {n: [each for each in own if _holds(each, documents[n])] for n, own in found.items() if own}
+        return {n: max(own, key=lambda each: each.action) for n, own in held.items() if own}
 
     def _by_domain(self, document: Document, may_name: bool) -> Iterator[Rule]:
         """One allowed link must not vouch for another."""
@@ -77,6 +77,11 @@ class Rules:
             rule, host = self._domains.get(host), host.partition(".")[2]
             found = rule if rule and (not found or rule.action == "block") else found
         return found
+
+
+def _holds(rule: Rule, document: Document) -> bool:
+    """A mail is allowed only for who sent it, since any sender can write a phrase."""
+    return rule.action == "block" or not (document.is_forgeable or (document.envelope and rule.kind == "phrase"))
 
 
 def _spellings(rule: Rule) -> Iterator[str]:

@@ -45,10 +45,11 @@ def document_of(found: Retained) -> Document:
 
 def storable(message: Message) -> Document:
     """Counts come from the stored document, so that subtracting it is exact."""
-    document = read(message.text, message.mail, message.features, message.author)
-    document.text = well_formed(document.text)
-    if document.envelope or document.subject:
-        document.subject, document.envelope = well_formed(document.subject), well_formed(document.envelope)
+    document = read(message.text, message.mail, message.features, message.author, with_forwarded=True)
+    for each in document, *document.forwarded:
+        each.text = well_formed(each.text)
+        if each.envelope or each.subject:
+            each.subject, each.envelope = well_formed(each.subject), well_formed(each.envelope)
     return document
 
 

@@ -28,6 +28,7 @@ class Database:
         self.redis, self.keys = RedisClient(url, timeout, exchanges), Keys(settings.prefix)
         self.partitions = Partitions(self.redis, self.keys)
         self.sent = SentMail(self.redis, self.keys.sent, self.now)
+        self.authentication_hosts = {each.lower().rstrip(".") for each in settings.mail.authentication_hosts} - {""}
         self._replicas = settings.wait_for_replicas
 
     def model(self, name: str, recipient: bytes = b"") -> ModelStore:

@@ -49,6 +49,8 @@ class Feedback(Struct, gc=False, frozen=True):
     """Whether it is for the message's whole group. By default it is if the group goes by this id."""
     seen: float | None = None
     """When its sender last saw what is stored for this id, in seconds by Redis' clock."""
+    report: Body | None = None
+    """Its body, if that forwards mail, and so depends on the label."""
 
     @property
     def sent(self) -> int:

@@ -11,6 +11,7 @@ from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.plan import Revision, decision_on, plan
 from spamd.engine.learn.prefetch import Meanwhile
 from spamd.engine.learn.receipts import Origin, Receipts
+from spamd.engine.learn.reports import following
 from spamd.engine.learn.weigh import Weighed, weigh
 from spamd.engine.model import Model
 from spamd.engine.shares import Steps
@@ -51,9 +52,10 @@ class Learner(NamedTuple):
             stored, now = model.store.examples([each.id for each in step])
             plans = [plan(each, stored[n], now + n, model.estimator, erased_at) for n, each in enumerate(step)]
             planned, learnt = [change for _, change in plans if change], [result for result, _ in plans]
-            if self._undo_rehearsals(planned):
+            others = following(self.model.store, planned)
+            if self._undo_rehearsals(planned + others):
                 continue
-            weighed = weigh(model, planned)
+            weighed = weigh(model, planned + others)
             if not self.steps.fits(len(planned), weighed.deltas):
                 continue
             if not self._commit(weighed, receipts.next(step, learnt) if receipts else None, meanwhile):
@@ -85,9 +87,10 @@ class Learner(NamedTuple):
             for change in planned if is_undo else ():
                 if change.old and change.old.example.is_scored:
                     change.decision = decision_on(change, "undo")
-            if self._undo_rehearsals(planned):
+            others = following(self.model.store, planned)
+            if self._undo_rehearsals(planned + others):
                 continue
-            weighed = weigh(self.model, planned)
+            weighed = weigh(self.model, planned + others)
             if self.steps.fits(len(planned), weighed.deltas) and self._commit(weighed):
                 done += planned
                 position += len(step)

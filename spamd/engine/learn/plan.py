@@ -83,7 +83,9 @@ def _labelled(
     body, current_at = newer_body(feedback, old, now)
     if feedback.expected and (found := body or old) and found.content != feedback.expected:
         raise InputError(OTHER_MESSAGE)
-    if old and (body is None or body.content == old.content):
+    if old and (report := feedback.report) and report.content == old.content and label != old.label:
+        body = report
+    elif old and (body is None or body.content == old.content):
         new = replace(old, label=label, time=now, by=feedback.by, is_scored=feedback.is_scored)
         return new.after(old) if label != old.label else old, None
     if body is None:

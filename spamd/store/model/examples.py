@@ -68,7 +68,7 @@ class Example(Struct, gc=False, array_like=True):
     def after(self, old: "Example") -> "Example":
         """This example as the successor of another."""
         earlier = [*old.earlier, Earlier(old.label, old.time, old.weight, by=old.by)]
-        if old.content != self.content:
+        if old.content != self.content or old.packed != self.packed:
             body = old.content, old.packed, old.current_at, old.owner
             earlier = [
                 each if each.content else Earlier(each.label, each.time, each.weight, *body, each.by)
