@@ -1,7 +1,5 @@
 """Forwarded reports teach what they forward, and nothing about the reporter."""
 
-from base64 import b64encode
-
 import pytest
 
 import spamd
@@ -113,7 +111,7 @@ def test_a_report_is_labelled_by_its_id_and_undone_by_its_ticket(taught, listeni
     daemon, before, report = listening(), server.counts(), attached([spam(1), spam(2)])
     with spamd.Client(server.url) as client:
         client.classify(Message(mail=report, id="streamed"))
-        daemon.http.post("/v1/classify", json={"id": "posted", "mail": b64encode(report).decode()}).raise_for_status()
+        daemon.http.post("/v1/classify", json={"id": "posted", "mail": report.decode()}).raise_for_status()
         for name in "streamed", "posted":
             for label in "spam", "normal", "spam":
                 client.learn(Message(id=name), label)

@@ -106,7 +106,10 @@ def _is_report(document: Document, note: str, has_more: bool, headers: str) -> b
 
 def _is_from_colleague(document: Document) -> bool:
     """To another address of the same organisation. Spam often comes from its recipient's own."""
-    own = usual_host(document.author.rpartition("@")[2])
+    domain, to = document.author.rpartition("@")[2], document.envelope.partition("\nto: ")[2].partition("\n")[0]
+    if to and ".".join(domain.split(".")[-2:]) not in to.lower():  # most mail, which must cost no look-up
+        return False
+    own = usual_host(domain)
     hosts = [usual_host(each.rpartition("@")[2]) for each in _recipients(document) if each != document.author]
     return bool(own) and registered_domain(own) in map(registered_domain, filter(None, hosts))
 
