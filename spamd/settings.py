@@ -101,6 +101,7 @@ class Milter(_MailListener, frozen=True):
     # Only sure spam reaches 5, and no score in a header reaches 100.
     reject_score: Annotated[float, Meta(ge=5, le=99.9)] | None = None
     quarantine_score: Annotated[float, Meta(ge=5, le=99.9)] | None = None
+    trust_authentication: bool = False
 
 
 class Mail(Section, frozen=True, dict=True):

@@ -27,6 +27,7 @@ def words(server, label):
 
 STYLES = [
     *INLINE.values(),
+    "Phone: 555.01.00\nMail: {3}\nFrom: {0}\nTo: staff@corp.example\nSent: {2}\nSubject: {1}\n",
     "-----Ursprüngliche Nachricht-----\nVon: Eve [mailto:{0}]\nGesendet: 4. Januar 2027\nAn: {3}\nBetreff: {1}\n",
     "*De :* Eve <\n{0}>\n*Envoyé :* lundi 4 janvier 2027 09:30\n*À :* {3}\n*Objet :* {1}\n",
     "发件人：{0}\n发送时间：2027年1月4日 9:30\n收件人：{3}\n主题：{1}\n",

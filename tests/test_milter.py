@@ -11,8 +11,8 @@ import pytest
 from spamd import Message, Verdict, limits
 from spamd.errors import InputError
 from spamd.listeners.milter_protocol import Conversation, packet
-from spamd.settings import Settings
-from tests.rig import MESSAGES, VERDICTS, Server, free_port
+from spamd.settings import Milter, Settings
+from tests.rig import MESSAGES, VERDICTS, Server, free_port, wait_for
 from tests.test_spamc import NORMAL, SPAM, UNSURE
 
 OFFER = packet(b"O", struct.pack("!III", 6, 0x1FF, 0x1FFFFF))
@@ -91,6 +91,20 @@ def test_a_session_of_many_mails(server, connect, taught):
     assert client.score(UNSURE, [b"<%s@mail.test>" % (b"\xff" * 900)]) == shared
 
 
+def test_replies_and_authentication(connect, server, cli):
+    hosts = '[mail]\nauthentication_hosts = ["mx.test"]'
+    client = connect(f"{hosts}\n[milter]\ntrust_authentication = true")
+    client.score(b"Message-ID: <theirs@a.test>\n" + NORMAL)
+    assert client.ask(packets(b"Subject: a\nMessage-ID: <ours@a.test>\n\nhello", login=b"ann")) == [b"a"]
+    wait_for(lambda: server.client.zcard("spamd:sent") == 1)
+    for name in b"theirs", b"ours":
+        client.score(b"In-Reply-To: <%s@a.test>\n" % name + SPAM)
+    cli("allow", "--domain", "bank.test")
+    client.score(b"Authentication-Results: mx.test; dkim=pass header.d=bank.test\nFrom: a@bank.test\n\nwin")
+    reasons = [each.get("reason") for each in server.entries(VERDICTS)[1:]]
+    assert reasons == [None, "reply", "rule"]
+
+
 def test_rejecting_and_holding_beside_another_filter(connect, taught):
     worse = SPAM + b"Win cash now, urgent winner, click to claim your free reward\n"
     low, high = sorted([SPAM, worse], key=lambda mail: taught.classify(mail).score)
@@ -115,9 +129,9 @@ def test_limits_and_an_outage_close_the_connection(connect, stack, tmp_path):
     assert client.ask(packets(SPAM)) == [b""]
 
 
-def converse(data):
+def converse(data, trusts=True):
     """The mails, and all the replies."""
-    conversation, mails = Conversation(Settings()), []
+    conversation, mails = Conversation(Settings(milter=Milter(trust_authentication=trusts))), []
     conversation.unread += data
     replies = conversation.read()
     while conversation.mail.is_whole:
@@ -131,6 +145,7 @@ def test_headers_keep_their_order_in_either_version():
     mails, replies = converse(OLD_OFFER + packets(mail, space=b""))
     assert mails == converse(OFFER + packets(mail))[0] == [mail.replace(b"\n", b"\r\n")]
     assert replies.count(packet(b"c")) == 10
+    assert b"Authentication-Results" not in converse(OFFER + packets(mail), trusts=False)[0][0]
 
 
 def test_both_ends_of_a_mail_past_the_limit_are_kept(monkeypatch):

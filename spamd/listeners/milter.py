@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from functools import partial
 
 from spamd import limits
@@ -16,6 +17,7 @@ from spamd.settings import Settings
 
 # A mail server is silent while its client talks. If a slow sender could outlast spamd, its mail might pass unmarked.
 _IDLE_SECONDS = 7200
+_NOTING = set[asyncio.Task[None]]()  # they may outlast their connections
 
 
 def prepare(settings: Settings) -> Serving:
@@ -56,6 +58,10 @@ class _Session(Guarded):
     def _advance(self) -> None:
         conversation = self._conversation
         self.transport.write(conversation.read())
+        if conversation.sent:
+            _NOTING.add(task := asyncio.create_task(self._note_sent(conversation.sent)))
+            task.add_done_callback(_NOTING.discard)
+            conversation.sent = []
         size = len(conversation.unread) + len(conversation.mail.content)
         if len(conversation.unread) > PACKET_BYTES + 4:
             raise InputError("The mail server does not wait for its replies.")
@@ -69,6 +75,11 @@ class _Session(Guarded):
         elif conversation.mail.is_whole and not self.task:
             self.suspend()
             self.task = asyncio.create_task(self._judge())
+
+    async def _note_sent(self, message_ids: list[bytes]) -> None:
+        """Outgoing mail neither waits for this nor fails with it."""
+        with suppress(SpamdError):
+            await self._batcher.inspect(lambda engine: engine.database.sent.add(message_ids))
 
     async def _judge(self) -> None:
         mail = self._conversation.mail

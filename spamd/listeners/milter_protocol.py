@@ -35,6 +35,7 @@ _REJECT = packet(b"y", b"550 5.7.1 This mail was refused as spam.\0")
 @dataclass
 class Mail:
     is_outgoing: bool = False
+    message_id: bytes = b""
     people: set[str] = field(default_factory=set)
     """Two at most, which is enough to tell one from several."""
     content: bytearray = field(default_factory=bytearray)
@@ -61,6 +62,8 @@ class Conversation:
         self._settings, self._options = settings, 0
         self._is_negotiated = self._is_authenticated = self.has_ended = False
         self.unread, self.mail = bytearray(), Mail()
+        self.sent: list[bytes] = []
+        """The Message-IDs of outgoing mails, for the owner to take."""
 
     @property
     def is_idle(self) -> bool:
@@ -107,7 +110,7 @@ class Conversation:
             case b"N":
                 self.mail.add(b"\r\n")
             case b"B":
-                self.mail.add(data)
+                self.mail.add(b"" if self.mail.is_outgoing else data)
             case b"D":  # macros, for the command that follows
                 if data.startswith(b"M"):
                     words = data[1:].split(b"\0")
@@ -122,7 +125,7 @@ class Conversation:
                     name = person(data.partition(b"\0")[0].decode(errors="replace"), self._settings.mail)
                     self.mail.people.add(name if len(name.encode()) <= limits.ID_BYTES else "")
             case b"T":  # DATA
-                return _ACCEPT if self.mail.is_outgoing else _CONTINUE
+                return _CONTINUE
             case b"E":
                 return self._end(data)
             case b"A" | b"K" | b"Q":  # the mail is given up; the session too; the connection too
@@ -146,12 +149,18 @@ class Conversation:
             mail.mark_bytes += len(name)
             if mail.mark_bytes <= _MARK_BYTES:
                 mail.marks[name.lower()] += 1
+        if mail.is_outgoing and name.lower() == b"message-id":
+            mail.message_id = value[: limits.ID_BYTES]
+        # A milter is not shown the server's own Received line, so a forged header would stand where a true one does.
+        if name.lower() == b"authentication-results" and not self._settings.milter.trust_authentication:
+            name = b"Unchecked-Results"
         value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
         mail.add(b"%s:%s%s\r\n" % (name, b"" if self._options & _LEADING_SPACE else b" ", value))
 
     def _end(self, data: bytes) -> bytes:
         if self.mail.is_outgoing or self.mail.mark_bytes > _MARK_BYTES:
             mail, self.mail = self.mail, Mail()
+            self.sent += [mail.message_id] if mail.message_id else []
             return _ACCEPT if mail.is_outgoing else packet(b"y", b"550 5.6.0 This mail has too many spam headers.\0")
         self.mail.add(data)
         self.mail.is_whole = True

@@ -63,7 +63,7 @@ def inline(parts: Sequence[Part], links: Sequence[Link], document: Document) -> 
         return None
     lines = document.text[: 2 * _NOTE_CHARACTERS].splitlines(keepends=True)
     for start, stop, fields in _header_blocks(lines):
-        if (found := _sender_and_subject(fields, document.subject)) is None:
+        if (found := _sender_and_subject(fields, document)) is None:
             continue
         sender, subject = found
         address = "".join(_ADDRESS.findall(sender)[-1:]).lower()
@@ -78,6 +78,8 @@ def inline(parts: Sequence[Part], links: Sequence[Link], document: Document) -> 
         is_report = _is_report(document, note, has_links, "".join(lines[start:stop]))
         if is_reply or not is_report or _is_bounce(parts, document):
             return None
+        if address.endswith("@" + document.author.rpartition("@")[2]):  # forged, or a recipient
+            sender = address = ""
         return Inline(sender, address, subject, text.strip(), kept)
     return None
 
@@ -148,13 +150,16 @@ def _header_blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, list[tuple[
         at += at == start and not (at < len(lines) and matches[at])
 
 
-def _sender_and_subject(fields: list[tuple[str, str]], outer: str) -> tuple[str, str] | None:
-    """The subject is the value that the report's own repeats. The sender comes before the recipients."""
-    rest = outer[prefix.end() :].strip(" ]") if (prefix := _PREFIX.match(outer)) else outer
-    repeated = [each for each in fields if each[1] and rest.startswith(each[1].rstrip(" ]"))]
+def _sender_and_subject(fields: list[tuple[str, str]], report: Document) -> tuple[str, str] | None:
+    """The subject is the value that the report's own repeats. The sender comes before the recipients.
+
+    The lines of a signature, such as "Mail: ann@...", may run into the block.
+    """
+    rest = report.subject[prefix.end() :].strip() if (prefix := _PREFIX.match(report.subject)) else report.subject
+    repeated = [each for each in fields if each[1] and rest.startswith(each[1])]
     subject = next(iter([each for each in fields if each[0] in _SUBJECT] or repeated), None)
     others = [each[1] for each in fields if each is not subject]
-    names = [each for each in others if "@" in each or not _DATE.search(each)]
-    if not subject or not names or len(names) == len(others):
+    if not subject or not any(map(_DATE.search, others)):
         return None
-    return names[0], outer[len(outer) - len(rest) :] if repeated and outer.endswith(rest) else subject[1]
+    senders = [each for each in others if "@" in each and report.author not in each.lower()]
+    return "".join(senders[:1]), rest if subject in repeated else subject[1]
