@@ -232,6 +232,8 @@ def test_imap_with_a_master_user(folder, dovecot, server, follow, taught_to, tmp
     dovecot.move(ANN, "INBOX", "Junk")
     for who in (ANN, BOB):
         dovecot.doveadm("mailbox", "update", "-u", who, "--uid-validity", "7", "Junk")
+    with dovecot.client(BOB) as client:
+        assert client.folder_status("Junk")[b"UIDVALIDITY"] == 7
     before = dovecot.files()
     assert follow("--once", *options, **env).wait() == 0
     assert list(map(taught_to, PEOPLE)) == [["spam"], [], ["normal"], ["normal"]]

@@ -192,19 +192,20 @@ def test_the_shared_model_has_what_enough_people_agree_on(site, is_one_mail):
         assert site.labels(who) == [opinions[who]]
 
 
-def test_one_person_is_one_vote_and_an_admins_label_stays(site, spam_filter):
-    spam_filter.learn(content := mail(CAMPAIGN.format("all")), "spam", by="admin")
+@pytest.mark.parametrize("label", ["spam", "normal"])
+def test_one_person_is_one_vote_and_an_admins_label_stays(site, spam_filter, label):
+    spam_filter.learn(content := mail(CAMPAIGN.format("all")), label, by="admin")
     for who in ("ann", "Ann+lists", "bob"):
         site.put(who, ".Junk", mail(CAMPAIGN.format(who)))
     site.put("cy", ".Junk", mail("Quite another text, about the price of watches and nothing else"))
     site.look()
-    assert site.labels() == ["spam"]
+    assert site.labels() == [label]
     file = site.put("dee", ".Junk", content)
     site.look()
     assert site.labels() == ["spam"] * 3
     site.move(file, "")
     site.look()
-    assert list(labels(site.database).values()) == [("spam", "admin")]
+    assert list(labels(site.database).values()) == [(label, "admin")]
 
 
 def test_erasing_removes_a_persons_part_for_good(site, server, cli):
@@ -220,11 +221,13 @@ def test_erasing_removes_a_persons_part_for_good(site, server, cli):
 
 
 def test_what_is_kept_is_bounded(site, server, monkeypatch):
-    for name, most in (("_MAILS_A_PERSON", 3), ("_VOTES_A_PERSON", 2), ("_VOTES", 3)):
+    for name, most in (("_MAILS_A_PERSON", 3), ("_VOTES_A_PERSON", 2), ("_VOTES", 3), ("_SENT_A_PERSON", 2)):
         monkeypatch.setattr(followed, name, most)
     for who in ["ann"] * 5 + ["bob"] * 5:
         site.put(who, ".Junk", mail())
+        site.put("cy", ".Sent", mail())
     site.look()
+    assert site.labels("cy") == ["normal"] * 2
     votes = followed.Votes(site.database.redis, site.database.keys, "default").all()
     assert [vote.person for vote in votes] == [b"ann", b"bob", b"bob"]
     assert server.client.hlen("spamd:follow:{default:ann}:sides") == 3

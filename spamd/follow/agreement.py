@@ -15,8 +15,8 @@ from spamd.moderation.traces import as_rows
 from spamd.settings import NORMAL, SPAM
 from spamd.store.body import Body
 from spamd.store.database import Database
-from spamd.store.followed import Vote, Votes
-from spamd.store.model.examples import unpack
+from spamd.store.followed import SentExamples, Vote, Votes
+from spamd.store.model.examples import Example, unpack
 
 
 class Agreement:
@@ -27,8 +27,13 @@ class Agreement:
         self._engine, self._votes = Engine(database, copy=False), Votes(database.redis, database.keys, model)
 
     def teach(self, person: bytes, labelled: Sequence[tuple[Body, str, bool]]) -> None:
-        """Each is a mail, its label, and whether that is a vote."""
+        """Each is a mail, its label, and whether that is a vote. What is no vote is sent mail."""
         self._learn([_feedback(body, label, person, person) for body, label, _ in labelled])
+        if sent := [body.content.encode() for body, _, is_vote in labelled if not is_vote]:
+            examples = SentExamples(self._database.redis, self._database.keys, self._model, person)
+            oldest = examples.add(sent)
+            self._learn([Feedback(each, None, recipient=person, by=person.decode(errors="replace")) for each in oldest])
+            examples.remove(oldest)
         if cast := [(body, label) for body, label, is_vote in labelled if is_vote]:
             votes, new = {vote.key: vote for vote in self._votes.all()}, list[Vote]()
             for body, label in cast:
@@ -53,19 +58,28 @@ class Agreement:
         fewer, more = sorted(sides, key=len)
         agreed = more[: self._people] if len(more) >= self._people and len(more) > len(fewer) else []
         wanted = {vote.content: vote for vote in reversed(agreed)}
-        contents, voted = list({vote.content for vote in votes}), {(vote.content, vote.person) for vote in votes}
-        feedback = []
-        for content, stored in zip(contents, self._database.model(self._model).examples(contents)[0], strict=True):
-            if vote := wanted.get(content):
-                if own := self._database.model(self._model, vote.person).examples([content])[0][0]:
-                    body = Body(own.example.content, own.example.packed, unpack(own.example.packed), vote.person)
-                    feedback.append(_feedback(body, vote.label, vote.person, b""))
-            elif stored and (content, stored.example.by.encode()) in voted:  # an admin's label stays
-                feedback.append(Feedback(content, None, by=votes[-1].person.decode(errors="replace"), group=False))
+        feedback, voted = [], {(vote.content, vote.person.decode(errors="replace")) for vote in votes}
+        for content, vote in wanted.items():
+            if own := self._database.model(self._model, vote.person).examples([content])[0][0]:
+                body = Body(own.example.content, own.example.packed, unpack(own.example.packed), vote.person)
+                feedback.append(_feedback(body, vote.label, vote.person, b""))
+
+        def without_votes(content: bytes, example: Example) -> tuple[Example | None, bool]:
+            """A label that was given in another way stays, or comes back."""
+            if (content, example.by) not in voted:
+                return example, True
+            for place, each in reversed(list(enumerate(example.earlier))):
+                if (content, each.by) not in voted:
+                    return example.as_it_was(place), each.weight is not None
+            return None, True
+
+        others = [vote.content for vote in votes if vote.content not in wanted]
+        for change in self._engine.learner(self._model, b"").revise(others, without_votes, is_undo=True):
+            log.info("withdrawn", layer="shared", id=change.id.decode())
         self._learn(feedback)
 
     def _learn(self, feedback: Sequence[Feedback]) -> None:
-        for each, effect in zip(feedback, self._engine.learn(self._model, feedback, None, bool), strict=True):
+        for each, effect in zip(feedback, self._engine.learn(self._model, feedback), strict=True):
             if isinstance(effect, InputError):
                 log.warning("skipped a mail", by=each.by, cause=str(effect))
             elif effect.outcome != "unchanged":

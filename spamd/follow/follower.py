@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from spamd import logs
 from spamd.api.base import batches
-from spamd.errors import InputError, MailboxError, SettingsError, UnavailableError
+from spamd.errors import InputError, MailboxError, SettingsError, SpamdError, UnavailableError
 from spamd.follow.agreement import Agreement
 from spamd.follow.mailbox import Arrivals, Folder, Mailbox
 from spamd.follow.moves import IGNORED, UNLEARNT, Move, Seen, meaning
@@ -40,9 +40,9 @@ class Follower:
                     trouble.end()
             time.sleep(self._settings.follow.seconds)
 
-    def look(self) -> list[MailboxError]:
+    def look(self) -> list[Exception]:
         """At every mailbox. One that fails holds up no other."""
-        model, failures = self._settings.follow.model, list[MailboxError]()
+        model, failures = self._settings.follow.model, list[Exception]()
         if model not in self._database.model_names():
             raise SettingsError(f"There is no model {model!r} for follow.model.")
         if not {SPAM, NORMAL} <= set(self._database.model(model).state().settings.labels):
@@ -57,9 +57,12 @@ class Follower:
                 with mailbox.opened():
                     self._look_at(mailbox, start)
                 self._pauses.pop(mailbox.name, None)
-            except MailboxError as error:
+            except Exception as error:
+                if isinstance(error, SpamdError) and not isinstance(error, MailboxError | InputError):
+                    raise  # it is not this mailbox's fault
                 failures.append(error)
-                logs.log.warning("cannot read a mailbox", cause=str(error))
+                cause = {"cause": str(error)} if isinstance(error, SpamdError) else logs.fault(error)
+                logs.log.warning("cannot read a mailbox", mailbox=mailbox.name, **cause)
                 self._pauses[mailbox.name] = min(2 * pause, _LONGEST_PAUSE_SECONDS), time.monotonic() + 2 * pause
         return failures
 

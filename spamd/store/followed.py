@@ -1,6 +1,7 @@
 """What ``follow`` keeps: its place in each person's mailboxes, and everyone's latest votes."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -15,6 +16,7 @@ from spamd.store.redis.client import RedisClient
 MAILS_A_LOOK = 5000
 """Of one folder, the newest."""
 _MAILS_A_PERSON = 4 * MAILS_A_LOOK
+_SENT_A_PERSON = 500
 _VOTES, _VOTES_A_PERSON = 20_000, 1000
 
 Folders = Mapping[str, tuple[bytes, bytes]]
@@ -80,6 +82,22 @@ class Place:
         return self._mailbox + b"\0" + os.fsencode(folder)
 
 
+class SentExamples:
+    """Which of a layer's examples are sent mail, which would otherwise grow it for ever."""
+
+    def __init__(self, redis: RedisClient, keys: Keys, model: str, person: bytes) -> None:
+        self._redis, self._key = redis, FollowKeys(keys.prefix, model, person).sent
+
+    def add(self, ids: Sequence[bytes]) -> list[bytes]:
+        """Gives the oldest, beyond the limit."""
+        now = time.time_ns() // 1000
+        commands = scripts.sliced("ZADD", self._key, list(chain(*enumerate(ids, now))))
+        return list(self._redis.pipeline([*commands, ("ZRANGE", self._key, 0, -_SENT_A_PERSON - 1)])[-1])
+
+    def remove(self, ids: Sequence[bytes]) -> None:
+        self._redis.pipeline(scripts.sliced("ZREM", self._key, ids))
+
+
 class Vote(Struct, array_like=True, gc=False):
     person: bytes
     content: bytes
@@ -126,4 +144,4 @@ class Votes:
 def erase_followed(redis: RedisClient, keys: Keys, model: str, person: bytes) -> None:
     own, votes = FollowKeys(keys.prefix, model, person), Votes(redis, keys, model)
     votes.remove(vote for vote in votes.all() if vote.person == person)
-    redis.call("UNLINK", own.places, own.sides, own.order)
+    redis.call("UNLINK", own.places, own.sides, own.order, own.sent)

@@ -74,6 +74,7 @@ class ModelKeys:
 class FollowKeys:
     def __init__(self, prefix: str, model: str, person: bytes) -> None:
         self.places = f"{prefix}:follow:{{{model}:{quote(person, '@+')}}}"
+        self.sent = f"{self.places}:sent"
         self.sides = f"{self.places}:sides"
         self.order = f"{self.places}:order"
 
