@@ -143,7 +143,9 @@ def test_a_rescue_between_two_looks_needs_the_setting(site, monkeypatch):
 def test_sent_mail_is_personal_and_a_forward_teaches_nothing(site):
     for who in PEOPLE:
         site.put(who, ".Sent", mail(head=f"Message-ID: <{who}@sent>\n"))
-    site.put("ann", ".Sent", mail("Win a prize", subject="Fwd: prize"))
+    site.put("ann", ".Sent", mail(mail().decode(), "Content-Type: message/rfc822\n", "Fwd: News"))
+    quoted = "---------- Forwarded message ---------\nFrom: a@b.example\nDate: 2 Jan 2027 10:00\nSubject: Prize\n\nWin!"
+    site.put("ann", ".Sent", mail(quoted, subject="Fwd: Prize"))
     site.look()
     assert (site.labels("ann"), site.labels()) == (["normal"], [])
     assert site.database.sent.among(["<ann@sent>", "<x@sent>"]) == {"<ann@sent>"}

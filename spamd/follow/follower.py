@@ -119,7 +119,9 @@ def _labelled(
     for seen, _, label, is_vote in moves:
         if label and (mail := mailbox.read(seen.folder, seen.key)):
             try:
-                yield Body.of(Message(mail=mail), who), label, is_vote
+                body = Body.of(Message(mail=mail), who)
+                if is_vote or not body.document.forwarded:  # what someone sends on may be spam that they report
+                    yield body, label, is_vote
             except InputError as error:
                 logs.log.warning("skipped a mail", mailbox=mailbox.name, cause=str(error))
         elif label:  # it has moved on, and is learnt where it turns up

@@ -164,6 +164,6 @@ class ImapMailbox:
 
 def _text(path: str) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8")
+        return Path(path).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise SettingsError(f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}.") from None

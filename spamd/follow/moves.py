@@ -1,7 +1,6 @@
 """What it means that a mail has turned up in a folder."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ IGNORED = ("trash", "drafts", "not mail", "unclear")
 
 # With its hops, so that a mail that is sent again is not taken for one that has moved.
 _OF_A_DELIVERY = frozenset(b"received from to subject date message-id".split())
-_FORWARD = re.compile(rb"\s*(=\?[^?]+\?q\?)?\[?(fwd?|wg|tr|rv|enc)(:|=3a)", re.IGNORECASE)
 
 
 class Seen(NamedTuple):
@@ -32,7 +30,6 @@ class Seen(NamedTuple):
     """By spamd."""
     is_filtered: bool
     """Whether any filter has called it spam."""
-    is_forward: bool
     message_id: bytes
 
     @classmethod
@@ -42,9 +39,8 @@ class Seen(NamedTuple):
         digest = hashlib.sha256(b"\n".join(lasting) or head.start).digest()[:12]
         names = (f"{prefix.lower()}flag".encode(), b"x-spam-flag", b"x-spam")
         flags = [headers.first(name).strip().lower().startswith(b"yes") for name in names]
-        is_forward = bool(_FORWARD.match(headers.first(b"subject")))
         message_id = headers.first(b"message-id").strip()
-        return cls(folder, head.key, digest, head.received < since, flags[0], any(flags), is_forward, message_id)
+        return cls(folder, head.key, digest, head.received < since, flags[0], any(flags), message_id)
 
 
 class Move(NamedTuple):
@@ -73,8 +69,7 @@ def meaning(copies: Sequence[Seen], was: bytes | None, *, is_first_look: bool, f
     if was == JUNK or (was is None and seen.folder.role == "ham"):
         return Move(seen, OUTSIDE, NORMAL)
     if was is None and seen.folder.role == "sent" and not seen.is_old:
-        # What someone forwards may be spam that they report.
-        return Move(seen, None, None if seen.is_forward else NORMAL, is_vote=False)
+        return Move(seen, None, NORMAL, is_vote=False)
     if was is None and seen.is_flagged and flagged_is_filed and not seen.is_old:  # it left Junk between two looks
         return Move(seen, OUTSIDE, NORMAL)
     return Move(seen, OUTSIDE if seen.is_filtered else was)
