@@ -7,6 +7,7 @@ from benchmarks.reports import INLINE, NOTE, attached, inline, own_mail
 from spamd import Message
 from spamd.message.document import read
 from spamd.store.body import storable
+from tests.rig import FEEDBACK, MESSAGES
 from tests.test_moderation import ordinary
 
 OFFER = "Cheap zorblax pills, order today at http://pills.example/buy"
@@ -32,6 +33,11 @@ STYLES = [
     "*De :* Eve <\n{0}>\n*Envoyé :* lundi 4 janvier 2027 09:30\n*À :* {3}\n*Objet :* {1}\n",
     "发件人：{0}\n发送时间：2027年1月4日 9:30\n收件人：{3}\n主题：{1}\n",
     "Lähettäjä: {0}\nLähetetty: 4.1.2027 9.30\nVastaanottaja: {3}\nAihe: {1}\n",
+    "प्रेषक: {0}\nभेजा गया: 4 जनवरी 2027 09:30\nप्रति: {3}\nविषय: {1}\n",
+    "จาก: {0}\nส่ง: 4 มกราคม 2570 9:30\nถึง: {3}\nชื่อเรื่อง: {1}\n",
+    "\u200fמאת: {0}\n\u200fנשלח: 04 ינואר 2027 09:30\n\u200fאל: {3}\n\u200fנושא: {1}\n",
+    "From: {0}\nDate: {2}\nSubject: {1}\nTo: {3}, Bob <\nbob@corp.example>, Cy\nLee <cy@corp.example>\n",
+    "From: bob@corp.example\nDate: {2}\nSubject: Fwd: {1}\n\nFrom corp's Bob\n\nFrom: {0}\nDate: {2}\nSubject: {1}\n",
 ]
 
 
@@ -54,6 +60,16 @@ def test_quotes_tables_and_signatures_are_left_out():
     (one,), (two,) = forwarded(plain.as_bytes()), forwarded(page.as_bytes())
     assert [(each.text, each.subject, each.author) for each in (one, two)] == [(OFFER, "Offer", "eve@evil.example")] * 2
     assert two.hosts == ("pills.example",)
+
+
+def test_a_signature_gives_no_link_whatever_it_shows():
+    own = '<p><a href="https://icon.example"><img src="cid:a"></a><a href="https://social.example">order</a></p>'
+    block = 'From: <a href="mailto:eve@evil.example">eve@evil.example</a><br>Date: 4 Jan 2027<br>Subject: Offer'
+    offer = f'<a href="http://banner.example"><img src="cid:b"></a><a href="http://pills.example">{OFFER}</a>'
+    page = own_mail(TO_ANN, "Fwd: Offer", "")
+    below = '<p>--</p><p><a href="https://blog.example">today</a><a href="https://logo.example"><img src="cid:c"></a>'
+    page.set_content(f"{own}<p>{block}</p>{offer}{below}", subtype="html")
+    assert forwarded(page.as_bytes())[0].hosts == ("banner.example", "pills.example")
 
 
 def test_attached_mails_are_read_as_they_are_alone():
@@ -127,6 +143,17 @@ def test_a_report_is_labelled_by_its_id_and_undone_by_its_ticket(taught, listeni
             assert words(server, "spam")["author:eve2@evil.example"] == learnt["author:eve2@evil.example"]
             client.forget(Message(id=name))
     assert server.counts() == before
+
+
+def test_erasing_an_author_reaches_the_reports_of_their_mail(taught, listening, server, cli):
+    listening()
+    before = server.counts()
+    with spamd.Client(server.url) as client:
+        client.classify(Message(mail=inline(spam(2), STYLES[0]), id="report"))
+        client.learn(attached([spam(1), spam(2)]), "spam")
+        cli("erase", "--author", "eve2@evil.example", "--yes")
+    assert server.counts() == before
+    assert not server.entries(MESSAGES) + server.entries(FEEDBACK)
 
 
 def test_after_50_reports_the_reporters_mail_scores_as_after_the_originals(taught):

@@ -14,7 +14,7 @@ from spamd.engine.engine import Engine
 from spamd.engine.migrations import check_tokenizer
 from spamd.errors import InputError
 from spamd.limits import ID_BYTES
-from spamd.message.document import usual_author
+from spamd.message.document import Document, usual_author
 from spamd.settings import DEFAULT_MODEL
 from spamd.store.body import Body
 from spamd.store.database import Database
@@ -116,12 +116,9 @@ class Eraser:
             return False
         if self._author:
             body = _body(found)
-            wrote = (
-                body.document.author
-                if body
-                else usual_author(found.fields.get(b"author", b"")[:ID_BYTES].decode(errors="replace"))
-            )
-            is_meant = wrote == self._author or (is_feedback and not wrote and name in self._newest)
+            named = found.fields.get(b"author", b"")[:ID_BYTES].decode(errors="replace")
+            wrote = _authors(body.document) if body else {usual_author(named)}
+            is_meant = self._author in wrote or (is_feedback and not any(wrote) and name in self._newest)
         elif self._recipient and is_feedback and not found.recipient:
             is_meant = content in self._contents if (content := _content(found)) else name in self._newest
         elif self._recipient:
@@ -141,7 +138,7 @@ class Eraser:
         def is_meant(identity: bytes, message: Queued) -> bool:
             if self._id:
                 return identity == self._id or identity in self._contents
-            return message.document.author == self._author if self._author else message.recipient == self._recipient
+            return self._author in _authors(message.document) if self._author else message.recipient == self._recipient
 
         view = QueueView(store)
         # Waiting, decided, and waiting again: one may move either way meanwhile.
@@ -166,7 +163,7 @@ class Eraser:
                     identity in self._ids or (identity == content and not self._author)
                 )
                 if self._author:
-                    return bool(content) and (is_known or unpack(each.packed).author == self._author)
+                    return bool(content) and (is_known or self._author in _authors(unpack(each.packed)))
                 return each.owner == self._recipient or is_known
 
             if is_meant(example):
@@ -177,6 +174,11 @@ class Eraser:
         examples = newest_first(store, Selection(list(store.state().examples)))
         if ids := [identity for identity, example in examples if without(identity, example)[0] is not example]:
             self._erased.examples += len(self._engine.learner(store.name, store.recipient).revise(ids, without))
+
+
+def _authors(document: Document) -> set[str]:
+    """A report holds the text of each mail that it forwards."""
+    return {each.author for each in (document, *document.forwarded, *document.others)}
 
 
 def _body(found: Retained) -> Body | None:

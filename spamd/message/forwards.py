@@ -18,11 +18,14 @@ from spamd.message.shown import Shown
 _NOTE_WORDS, _NOTE_CHARACTERS, _SIGNATURE_LINES = 30, 4000, 12
 _ADDRESS = re.compile(r"(?<![\w.+=-])[\w.+=-]{1,100}+@[\w-]++(?>\.[\w-]++)*+")
 _TO = re.compile(r"^(?:to|cc): (.*+)", re.M)
-_PREFIX = re.compile(r"(?:\[[^\]]{0,30}+\]\s?)?\[?([^\W\d]{1,16}+) ?[:\uff1a]")
+# With the vowel signs of Asian scripts and the marks of direction, which \w leaves out.
+_LETTER = r"(?>[^\W\d]|[\u0300-\u036f\u0590-\u109f\u1780-\u17ff\u200c-\u200f\u202a-\u202e])"
+_PREFIX = re.compile(rf"(?:\[[^\]]{{0,30}}+\]\s?)?\[?({_LETTER}{{1,16}}+) ?[:\uff1a]")
 _REPLY = frozenset("re aw antw odp res rif ynt 回复 答复 回覆".split())
 _ROBOTS = ("mailer-daemon@", "postmaster@")
 # A line such as "From: ann", "*De :* ann" or "> 件名：offer".
-_FIELD = re.compile(r"[> \t]*+\*?([^\W\d](?>[^\W\d]|[ .-]){0,24}+)[\xa0\u202f]?[:\uff1a](?!//)\*?\s*+(.*+)")
+_FIELD = re.compile(rf"[> \t]*+\*?({_LETTER}(?>{_LETTER}|[ .-]){{0,24}}+)[\xa0\u202f]?[:\uff1a](?!//)\*?\s*+(.*+)")
+_OPEN_LIST = re.compile(r"<$|@[^@,;]*+[,;][^@]*+$")
 _DATE = re.compile(r"\d[:.h]\d\d\b|(?<!\d)(?:19|20)\d\d(?!\d)")
 _SUBJECT = frozenset("subject betreff objet sujet asunto assunto oggetto onderwerp temat тема 主题 件名 제목".split())
 """Only for a report whose own subject was rewritten."""
@@ -62,26 +65,43 @@ def inline(parts: Sequence[Part], links: Sequence[Link], document: Document) -> 
     if prefix[1].lower() in _REPLY if prefix else not _is_from_colleague(document):
         return None
     lines = document.text[: 2 * _NOTE_CHARACTERS].splitlines(keepends=True)
+    passed_on = None
     for start, stop, fields in _header_blocks(lines):
         if (found := _sender_and_subject(fields, document)) is None:
             continue
         sender, subject = found
         address = "".join(_ADDRESS.findall(sender)[-1:]).lower()
-        note, text = "".join(lines[:start]), document.text[sum(map(len, lines[:stop])) :]
+        begin, end = sum(map(len, lines[:stop])), len(document.text)
+        note, text = "".join(lines[:start]), document.text[begin:]
         text = _QUOTE.sub("", text) if lines[start].startswith(">") else text
         *_, signature = pieces = _SIGNATURE.split(text)
         if len(pieces) > 1 and signature.count("\n") <= _SIGNATURE_LINES and pieces[0].strip():
             note, text = note + signature, "\n-- \n".join(pieces[:-1])
-        kept = [each for each in links if each.shown in text]
+            end -= len(signature) + 1
+        kept = [each for each in _between(links, document.text, begin, end) if each.shown in text]
         is_reply = address in _recipients(document)
         has_links = any(not each.target.startswith("mailto:") and each.shown not in text for each in links)
         is_report = _is_report(document, note, has_links, "".join(lines[start:stop]))
         if is_reply or not is_report or _is_bounce(parts, document):
-            return None
-        if address.endswith("@" + document.author.rpartition("@")[2]):  # forged, or a recipient
-            sender = address = ""
-        return Inline(sender, address, subject, text.strip(), kept)
-    return None
+            break
+        if not address.endswith("@" + document.author.rpartition("@")[2]):
+            return Inline(sender, address, subject, text.strip(), kept)
+        # The sender is forged, or a recipient, or a colleague whose own forward follows.
+        passed_on = Inline("", "", subject, text.strip(), kept)
+        if not _PREFIX.match(subject):
+            break
+    return passed_on
+
+
+def _between(links: Sequence[Link], text: str, begin: int, end: int) -> list[Link]:
+    """Those that may stand in this part of the text, by their order. A signature's may be pictures, or say "here"."""
+    first, last, at = len(links), 0, len(text)
+    while first and (at := found if (found := text.rfind(links[first - 1].shown, 0, at)) >= 0 else at) >= begin:
+        first -= 1
+    at = 0
+    while last < len(links) and (at := max(text.find(links[last].shown, at), at)) <= end:
+        at, last = min(at + len(links[last].shown), end), last + 1
+    return list(links[first:last])
 
 
 def _is_bounce(parts: Sequence[Part], document: Document) -> bool:
@@ -133,13 +153,16 @@ def _header_blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, list[tuple[
     """Each run of three fields or more: its first line, the line after it, and its names and values."""
     matches, at = [_FIELD.match(line) for line in lines], 0
     while at < len(lines):
-        start, fields = at, list[tuple[str, str]]()
-        while at < len(lines) and (field := matches[at]):
+        start, fields, names = at, list[tuple[str, str]](), set[str]()
+        while at < len(lines) and (field := matches[at]) and field[1] not in names:  # a name twice starts another
+            names.add(field[1])
             value, at = field[2].strip(), at + 1
             # A table has the value in the next line, and a long value is wrapped.
             more = lines[at].strip("> \t\r\n") if at < len(lines) and not matches[at] else ""
-            if more and (not value or any(matches[at + 1 : at + 2])):
+            if more and (not value or any(each and each[1] not in names for each in matches[at + 1 : at + 2])):
                 value, at = f"{value} {more}".strip(), at + 1
+            while at < len(lines) and not matches[at] and "@" in lines[at] and _OPEN_LIST.search(value[-200:]):
+                value, at = f"{value} {lines[at].strip()}", at + 1  # more recipients
             if value or fields:  # else it is an introduction, such as "Begin forwarded message:"
                 fields.append((field[1].strip().lower(), " ".join(value.split())))
             else:
