@@ -146,6 +146,7 @@ def test_sent_mail_is_personal_and_a_forward_teaches_nothing(site):
     site.put("ann", ".Sent", mail(mail().decode(), "Content-Type: message/rfc822\n", "Fwd: News"))
     quoted = "---------- Forwarded message ---------\nFrom: a@b.example\nDate: 2 Jan 2027 10:00\nSubject: Prize\n\nWin!"
     site.put("ann", ".Sent", mail(quoted, subject="Fwd: Prize"))
+    site.put("ann", ".Sent", mail(f"Please block them. Ann, https://ann.example\n\n{quoted}", subject="VB: Prize"))
     site.look()
     assert (site.labels("ann"), site.labels()) == (["normal"], [])
     assert site.database.sent.among(["<ann@sent>", "<x@sent>"]) == {"<ann@sent>"}

@@ -11,6 +11,7 @@ from spamd.follow.agreement import Agreement
 from spamd.follow.mailbox import Arrivals, Folder, Mailbox
 from spamd.follow.moves import IGNORED, UNLEARNT, Move, Seen, meaning
 from spamd.message.document import Message
+from spamd.message.forwards import may_forward
 from spamd.message.identity import id_bytes
 from spamd.people import person
 from spamd.settings import NORMAL, SPAM, Settings
@@ -120,7 +121,7 @@ def _labelled(
         if label and (mail := mailbox.read(seen.folder, seen.key)):
             try:
                 body = Body.of(Message(mail=mail), who)
-                if is_vote or not body.document.forwarded:  # what someone sends on may be spam that they report
+                if is_vote or not may_forward(body.document):  # what someone sends on may be spam that they report
                     yield body, label, is_vote
             except InputError as error:
                 logs.log.warning("skipped a mail", mailbox=mailbox.name, cause=str(error))

@@ -93,6 +93,12 @@ def inline(parts: Sequence[Part], links: Sequence[Link], document: Document) -> 
     return passed_on
 
 
+def may_forward(document: Document) -> bool:
+    """Also with a note that is too long for a report, or in a form that is not known."""
+    prefix = _PREFIX.match(document.subject)
+    return bool(document.forwarded or (prefix and prefix[1].lower() not in _REPLY))
+
+
 def _between(links: Sequence[Link], text: str, begin: int, end: int) -> list[Link]:
     """Those that may stand in this part of the text, by their order. A signature's may be pictures, or say "here"."""
     first, last, at = len(links), 0, len(text)
