@@ -1,4 +1,4 @@
-"""A real browser for the page's tests: Debian's Chromium, or Playwright's own `firefox` or `webkit` by TEST_BROWSER."""
+"""A real browser for the page's tests: Debian's Chromium, or the Firefox program that TEST_FIREFOX names."""
 
 import os
 from contextlib import contextmanager
@@ -16,14 +16,15 @@ DISABLED = (
     "HttpsFirstBalancedModeAutoEnable,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
     "PreconnectToSearch"
 )
+FIREFOX = os.environ.get("TEST_FIREFOX")
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True}
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        if engine := os.environ.get("TEST_BROWSER"):
-            yield playwright[engine].launch()
+        if FIREFOX:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
         else:
             yield playwright.chromium.launch(executable_path=program("chromium"), args=[*QUIET.split(), DISABLED])
 

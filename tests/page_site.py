@@ -79,13 +79,13 @@ class Site(SimpleNamespace):
 
     def visit(self, page, view, token="t0ken"):
         kept = {"spamd-token": token, "spamd-model": self.model}
-        page.add_init_script(f"Object.assign(sessionStorage, {json.dumps(kept)})")
+        page.add_init_script(f"if (location.host) Object.assign(sessionStorage, {json.dumps(kept)})")
         page.goto(f"{self.url}/#{view}")
 
     def open(self, page, token="t0ken", url=None):
         """With a clock that runs, and that a test can put forward."""
         page.clock.install()
-        page.add_init_script(f"sessionStorage.setItem('spamd-model', '{self.model}')")
+        page.add_init_script(f"if (location.host) sessionStorage.setItem('spamd-model', '{self.model}')")
         page.goto(f"{url or self.url}/#token={token}")
         expect(page.get_by_role("heading", level=1)).to_contain_text("waiting")
 

@@ -77,7 +77,8 @@ def test_nothing_moves_under_the_pointer_and_a_double_click_labels_one(site, pag
     site.send(nonsense(3))
     site.open(page)
     before, second = places(page), shown(page)[1]
-    button(card(page, second), "spam").dblclick()
+    box = button(card(page, second), "spam").bounding_box()
+    page.mouse.dblclick(box["x"] + 9, box["y"] + 9)  # a locator would scroll first
     expect(state(card(page, second))).to_contain_text("spam by admin")
     assert (places(page), site.labels()) == (before, {second: "spam"})
     press(page, "u")

@@ -226,7 +226,7 @@ def test_every_screen_fits_a_phone_and_passes_axe_in_both_schemes(site, browser)
 
     def check(screen, ready):
         expect(page.locator(ready).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 320, screen
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320, screen
         # Only the contrast depends on the scheme.
         for scheme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})):
             page.emulate_media(color_scheme=scheme)
