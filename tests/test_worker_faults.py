@@ -18,8 +18,8 @@ from spamd.cli import main
 from spamd.daemon import entries
 from spamd.store import body
 
-def read(text, *rest, read=entries.read):
-    return os._exit(%d) if text == "fatal" else read(text, *rest)
+def read(text, *rest, read=entries.read, **more):
+    return os._exit(%d) if text == "fatal" else read(text, *rest, **more)
 
 entries.read = body.read = read
 main()
