@@ -128,12 +128,19 @@ def test_two_moderators_get_different_cards_and_see_each_others_labels(site, pag
     assert site.labels() == {first: "normal", second: "normal"}
 
 
+def holding_saves(page):
+    """Before the page opens, since an open page's next request may still get past a new route."""
+    held = []
+    page.route("**/v1/feedback?", lambda route: held.append(route))
+    return held
+
+
 def test_a_save_that_hangs_or_fails_stops_the_keys_and_goes_through_later(site, page):
+    held = holding_saves(page)
     site.send(nonsense(4))
     site.open(page)
     a, b, c, _ = shown(page)
-    held, alert = [], page.get_by_role("alert")
-    page.route("**/v1/feedback?", lambda route: held.append(route))
+    alert = page.get_by_role("alert")
     press(page, "sn")
     expect(state(card(page, b))).to_have_text("Saving…")
     before = places(page)
@@ -155,11 +162,10 @@ def test_a_save_that_hangs_or_fails_stops_the_keys_and_goes_through_later(site, 
 
 
 def test_a_label_that_is_sent_late_yields_to_a_newer_one(site, page):
+    held = holding_saves(page)
     site.send(nonsense(2))
     site.open(page, site.new_token("eli"))
     a, b = shown(page)
-    held = []
-    page.route("**/v1/feedback?", lambda route: held.append(route))
     press(page, "ss")
     wait_for(lambda: page.title() and held)
     held[0].abort()

@@ -187,6 +187,7 @@ def test_advice_works_when_pasted_and_screens_fit_the_model(site, page):
 def test_try_drops_its_verdict_on_a_failure_and_recovers(site, page):
     site.teach(sample.examples())
     page.clock.install()
+    page.route("**/unused", lambda route: route.abort())  # an open page's next request may get past its first route
     site.visit(page, "try")
     page.get_by_label("Message").fill("Claim your FREE prize")
     expect(page.locator(".badge")).to_contain_text("spam")
