@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-docs test-chaos test-page test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-slow test-docs test-chaos test-page test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -11,7 +11,10 @@ demo: .venv/installed redis
 test: .venv/installed-dev redis test-programs
 	$(BIN)/python -m compileall -q spamd
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
-	$(BIN)/pytest -n 2 --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
+	$(BIN)/pytest -n 2 -m "not slow" --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
+
+test-slow: .venv/installed-dev redis test-programs
+	$(BIN)/pytest -n 2 -m slow
 
 test-docs: .venv/installed-dev redis test-programs
 	$(BIN)/pytest -n 2 tests/test_docs.py

@@ -80,6 +80,7 @@ def test_a_group_that_does_not_read_loses_nothing_and_memory_stays_near_the_limi
         daemon.stop()
 
 
+@pytest.mark.slow
 def test_retention_yields_to_the_limit_before_a_write_is_refused(tmp_path, start):
     with Server(tmp_path, "--maxmemory", "30mb") as own:
         for stream in ("spamd:scored", "spamd:{stats}:history"):
@@ -128,6 +129,7 @@ def test_a_refused_step_of_housekeeping_stops_no_verdict(tmp_path, start):
         daemon.stop()
 
 
+@pytest.mark.slow
 def test_each_server_of_a_cluster_drains_and_yields_to_its_own_limit(tmp_path, start):
     with Cluster(tmp_path, 2) as cluster:
         streams = [f"spamd:{{{n}}}:messages" for n in (0, 2)]

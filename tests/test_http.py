@@ -93,6 +93,7 @@ def test_undo_restores_a_replaced_body_and_a_changed_id_is_not_labelled(server, 
     assert "another message" in daemon.http.post("/v1/feedback", json=label).json()["error"]
 
 
+@pytest.mark.slow
 def test_a_silent_redis_does_not_silence_the_listener(listening, tmp_path):
     with Server(tmp_path) as own:
         daemon = listening(url=own.url)
@@ -241,6 +242,7 @@ def test_metrics_are_summed_over_processes_and_pass_promtool(server, taught, lis
     subprocess.run([promtool, "check", "rules", ROOT / "config/alerts.yml"], check=True)
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(daemon, tmp_path):
     command = [
         Path(sys.executable).with_name("schemathesis"),

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.rig import Daemon
 
 
@@ -9,6 +11,7 @@ def stored(server):
     return json.loads(server.client.hget("spamd:model:{default}:meta", "settings"))
 
 
+@pytest.mark.slow
 def test_settings_that_a_daemon_does_not_name_stay(server, start):
     start("[models.default]\nthreshold = 0.9\nmax_examples = 50").stop()
     before = stored(server)

@@ -150,6 +150,7 @@ def test_a_label_counts_at_once_on_every_worker(server, taught, start):
         assert float(server.ask(MESSAGES, text=f"novel{n}")["score"]) == taught.classify(f"novel{n}").score
 
 
+@pytest.mark.slow
 def test_neither_stream_starves_the_other(server, start):
     server.add_many(MESSAGES, [{"text": "m"}] * 20_000)
     server.add(FEEDBACK, text="a", label="spam")

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
+import gc
 import os
 
 import click
@@ -18,6 +19,8 @@ Exit codes: 0 done, 2 usage, 65 bad input, 69 Redis unavailable, 70 a crash,
 def main() -> None:
     """An online spam filter on Redis. Start with `spamd demo`."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spamd never uses the threads that NumPy would start
+    # Imports and batches make many objects and few cycles, so frequent collections only cost time.
+    gc.set_threshold(50_000)
 
 
 for module in (service, follow, status, messages, training, examples, moderation, rejects, models, demo):

@@ -173,7 +173,6 @@ def _child(slot: Slot) -> None:
 def _settle_memory() -> None:
     # Numba's many objects are then never scanned, which also keeps their pages shared with the children.
     gc.freeze()
-    gc.set_threshold(50_000)
     # glibc would give each batch's arrays back to the kernel, and fault them in again for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
