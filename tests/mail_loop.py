@@ -11,12 +11,14 @@ from contextlib import contextmanager
 import pytest
 from imapclient import IMAPClient
 
+from benchmarks.reports import NOTE, attached, own_mail
 from spamd import sample
 from spamd.settings import Settings
 from spamd.store.database import Database
 from tests.mail_servers import accepts, folder, launch, postfix  # noqa: F401
-from tests.rig import ROOT, SPAMD, free_port, program, wait_for
+from tests.rig import MESSAGES, ROOT, SPAMD, free_port, program, wait_for
 from tests.test_follow import CAMPAIGN, FLAG, labels, mail
+from tests.test_forwards import spam
 from tests.test_spamc import SPAM
 
 LINES = dict(re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/folders.md").read_text(), re.M | re.S))
@@ -205,6 +207,47 @@ def test_the_manuals_loop(folder, dovecot, stack, server, taught, start, follow,
     assert lands_in("eve@mail.test", campaign("eve")) == "Junk"
     dovecot.move(CY, "Junk", "INBOX")
     wait_for(lambda: taught_to() == shared)
+
+
+@pytest.fixture
+def deliver(folder, dovecot, stack, taught, start):  # noqa: F811
+    """Sends a mail through Postfix, the milter and Dovecot, and gives it as it was filed."""
+    milter, smtp = str(free_port()), free_port()
+    start('[mail]\nauthentication_hosts = ["mail.test"]', "--milter", milter)
+    lines = LINES["postfix"].replace("1784", milter) + f"virtual_transport = lmtp:unix:{folder}/run/lmtp"
+    postfix(stack, folder, smtp, lines + "\nin_flow_delay = 0")
+    wait_for(lambda: accepts(smtp))
+
+    def deliver(content):
+        before = dovecot.files(ANN)
+        with smtplib.SMTP("127.0.0.1", smtp, "client.test") as client:
+            client.sendmail("a@example.org", ANN, re.sub(rb"\r?\n", b"\r\n", content))
+        (file,) = wait_for(lambda: dovecot.files(ANN) - before, 10)
+        return file.read_bytes()
+
+    return deliver
+
+
+def test_50_delivered_reports_teach_like_their_originals(deliver, taught):
+    own = own_mail("ann@corp.example", "Plans", f"See you at lunch.\n{NOTE}", "bob@corp.example").as_bytes()
+    originals, scores = [spam(n) for n in range(50)], []
+    for mails in originals, [deliver(attached([each])) for each in originals]:
+        taught.learn_many((each, "spam") for each in mails)
+        scores.append(float(re.search(rb"log_odds=(\S+)", deliver(own))[1]))
+        for each in reversed(mails):
+            taught.forget(each)
+    assert scores[1] == pytest.approx(scores[0], abs=0.01)
+
+
+def test_a_forged_sender_or_result_gains_nothing_from_an_allow_rule(deliver, server, cli):
+    cli("allow", "--author", "a@example.org", "--domain", "example.org")
+    result = b"Authentication-Results: mail.test; dmarc=pass header.from=example.org\n"
+    for forged in SPAM, result + SPAM:
+        filed = deliver(forged)
+        assert FLAG.encode().strip() in filed
+        assert server.ask(MESSAGES, mail=filed)["label"] == "spam"
+    # Where only the mail server could have written it, the same header counts.
+    assert server.ask(MESSAGES, mail=result + filed)["reason"] == "rule"
 
 
 def test_imap_with_a_master_user(folder, dovecot, server, follow, taught_to, tmp_path):  # noqa: F811
