@@ -18,6 +18,7 @@ from spamd.errors import InputError, SettingsError
 
 SPAM, NORMAL = "spam", "normal"
 DEFAULT_MODEL = "default"
+USUAL_PREFIX = "X-Spam-"
 SYSTEM_FILE = Path("/etc/spamd/spamd.toml")
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -105,7 +106,7 @@ class Milter(_MailListener, frozen=True):
 
 
 class Mail(Section, frozen=True, dict=True):
-    header_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,30}-\Z")] = "X-Spam-"
+    header_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,30}-\Z")] = USUAL_PREFIX
     authentication_hosts: tuple[str, ...] = ()
     aliases: dict[str, str] = field(default_factory=dict)
     people_to_agree: Count = 3

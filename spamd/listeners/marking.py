@@ -5,9 +5,9 @@ from functools import cache
 from importlib.metadata import version
 
 from spamd.results import Verdict
+from spamd.settings import USUAL_PREFIX
 
 REQUIRED = 5.0
-USUAL_PREFIX = "X-Spam-"
 
 _MOST_POINTS = 99.9  # rspamd reads two digits
 _VERSION = version("spamd")

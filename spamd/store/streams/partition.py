@@ -29,7 +29,7 @@ class Partition(NamedTuple):
 
     def create_group(self, stream: str, name: str) -> None:
         """At the stream's start, unless it exists."""
-        if not any(group[b"name"] == name.encode() for group in self.groups(stream)):
+        if not self.group(stream, name):
             try:
                 self.redis.call(*scripts.FORCE([stream], "XGROUP", "CREATE", stream, name, 0, "MKSTREAM"))
             except UnavailableError as error:
@@ -39,6 +39,9 @@ class Partition(NamedTuple):
     def groups(self, stream: str) -> list[dict[bytes, Any]]:
         found = self.redis.call("XINFO", "GROUPS", stream) if self.redis.call("EXISTS", stream) else []
         return [as_dict(group) for group in found]
+
+    def group(self, stream: str, name: str = GROUP) -> dict[bytes, Any] | None:
+        return next((each for each in self.groups(stream) if each[b"name"] == name.encode()), None)
 
     def length(self, stream: str) -> int:
         return int(self.redis.call("XLEN", stream))

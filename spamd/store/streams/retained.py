@@ -109,10 +109,9 @@ def _index(partition: Partition) -> bool:
 
 def _first_unfinished(partition: Partition) -> tuple[int, int]:
     """The messages before it were indexed with their verdicts."""
-    for group in partition.groups(partition.keys.messages):
-        if group[b"name"] == GROUP.encode():
-            pending = partition.redis.call("XPENDING", partition.keys.messages, GROUP)[1]
-            return entry_order(pending or group[b"last-delivered-id"])
+    if group := partition.group(partition.keys.messages):
+        pending = partition.redis.call("XPENDING", partition.keys.messages, GROUP)[1]
+        return entry_order(pending or group[b"last-delivered-id"])
     return 0, 0
 
 

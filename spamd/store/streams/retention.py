@@ -10,7 +10,6 @@ from typing import NamedTuple
 from spamd.settings import Retention
 from spamd.store import scripts
 from spamd.store.database import Database
-from spamd.store.keys import GROUP
 from spamd.store.redis.client import RedisClient
 from spamd.store.redis.connection import FullError
 from spamd.store.redis.topology import Node
@@ -181,10 +180,9 @@ class Retainer:
         found = {}
         for partition in self._database.partitions.current:
             with self._guard():
-                for group in partition.groups(partition.keys.messages):
-                    if group[b"name"] == GROUP.encode():
-                        milliseconds, sequence = entry_order(group[b"last-delivered-id"])
-                        found[partition.keys.messages] = f"{milliseconds}-{min(sequence + 1, 2**64 - 1)}"
+                if group := partition.group(partition.keys.messages):
+                    milliseconds, sequence = entry_order(group[b"last-delivered-id"])
+                    found[partition.keys.messages] = f"{milliseconds}-{min(sequence + 1, 2**64 - 1)}"
         return found
 
     def _wanted(self) -> Wanted:
