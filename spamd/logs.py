@@ -4,15 +4,35 @@ import math
 import sys
 import time
 import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
 
-import structlog
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
 
 _QUIET_SECONDS = 60
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+COMPILING = "compiling the inner loops, once for this version; about half a minute"
+before_compiling: list[Callable[[], object]] = []
+"""Each is called once, when a loop is not in the cache."""
+
+
+class _Log:
+    """Most commands log nothing, and should not wait for structlog's import."""
+
+    def __getattr__(self, name: str) -> Any:
+        import structlog
+
+        return getattr(structlog.get_logger(), name)
+
+
+log = cast("FilteringBoundLogger", _Log())
 
 
 def configure(level: str) -> None:
+    import structlog
+
+    before_compiling[:] = [lambda: log.info(COMPILING)]
     on_terminal = sys.stderr.isatty()
     structlog.configure(
         processors=[

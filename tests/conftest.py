@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 import spamd
 from spamd import sample, settings
 from spamd.cli import main
+from spamd.compiled import stop_interpreting
 from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import CORPORA, Daemon, Server
 
@@ -19,6 +20,7 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+stop_interpreting()  # or what a test runs would depend on the tests before it
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,11 +16,12 @@ def inner(n):
     return n + STEP + TABLE[0]
 """,
     "outer": """
-from spamd.compiled import compiled
+from spamd.compiled import compiled, stop_interpreting
 from inner import inner
 @compiled
 def outer(n):
     return inner(n)
+stop_interpreting()
 print(outer(100), "loaded" if outer.stats.cache_hits else "compiled")
 """,
 }

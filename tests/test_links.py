@@ -71,6 +71,8 @@ def test_a_child_works_though_another_thread_was_compiling(server):
     script = f"""
 import os, signal, threading, time, spamd
 from numba.core.compiler_lock import global_compiler_lock
+from spamd.compiled import stop_interpreting
+stop_interpreting()
 shared, compiling = spamd.Filter({server.url!r}, preload=False), threading.Event()
 threading.Thread(target=global_compiler_lock(lambda: (compiling.set(), time.sleep(0.3)))).start()
 compiling.wait()

@@ -12,6 +12,7 @@ import psutil
 
 import spamd
 from benchmarks.speed import corpus, load
+from benchmarks.speed.one_off import one_off
 from tests.rig import MESSAGES, SPAMD, Daemon, Server
 from tests.topologies import Cluster
 
@@ -161,4 +162,4 @@ def recipients(folder, users=100_000):
             return result | {"worker MB": _megabytes(daemon.children()[0]), "Redis kB a user": used / 10_000}
 
 
-ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, shards, recipients)}
+ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, one_off, shards, recipients)}

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from itertools import islice
 from weakref import WeakSet
 
-from numba.core.compiler_lock import global_compiler_lock
-
 from spamd.api.base import Given, Interface, as_message, batches, many
 from spamd.engine.classify import Asked
 from spamd.engine.configure import store_settings
@@ -26,9 +24,6 @@ from spamd.settings import DEFAULT_MODEL, Settings
 _PATIENCE_SECONDS = 60  # while an export or a rebuild holds the model, or a replica is behind
 _FILTERS = WeakSet["Filter"]()
 
-# A fork waits for a loop that another thread is compiling or loading, which the child could never finish.
-os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=global_compiler_lock.release)
-os.register_at_fork(after_in_child=global_compiler_lock.release)
 os.register_at_fork(after_in_child=lambda: [each._forked() for each in _FILTERS])  # type: ignore[func-returns-value]
 
 

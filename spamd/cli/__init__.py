@@ -7,6 +7,7 @@ import click
 
 from spamd.cli import demo, examples, follow, messages, models, moderation, rejects, service, status, training
 from spamd.cli.common import Commands
+from spamd.logs import COMPILING, before_compiling
 
 _EPILOG = """\b
 Exit codes: 0 done, 2 usage, 65 bad input, 69 Redis unavailable, 70 a crash,
@@ -21,6 +22,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spamd never uses the threads that NumPy would start
     # Imports and batches make many objects and few cycles, so frequent collections only cost time.
     gc.set_threshold(50_000)
+    before_compiling[:] = [lambda: click.echo(f"spamd is {COMPILING}.", err=True)]
 
 
 for module in (service, follow, status, messages, training, examples, moderation, rejects, models, demo):

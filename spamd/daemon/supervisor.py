@@ -20,7 +20,6 @@ from multiprocessing.sharedctypes import RawValue
 import structlog
 
 from spamd import logs
-from spamd.compiled import before_compiling
 from spamd.daemon.systemd import notify
 from spamd.daemon.vitals import Vitals
 from spamd.daemon.worker import Worker
@@ -71,9 +70,6 @@ class Supervisor:
         log.info("starting", redis=database.redis.address, workers=len(self._slots), **connect)
         if addresses := {name: address for name in LISTENERS if (address := getattr(self._settings, name).listen)}:
             self._add_listeners(addresses)
-        before_compiling.append(
-            lambda: log.info("compiling the inner loops, once for this version; about half a minute")
-        )
         warm_up()
         _settle_memory()
         try:

@@ -11,13 +11,14 @@ from subprocess import DEVNULL
 import numpy as np
 
 from spamd import estimators
-from spamd.compiled import before_compiling
+from spamd.compiled import stop_interpreting
 from spamd.engine.classify import words_of
 from spamd.engine.shares import add_shares, deltas_of
 from spamd.estimators.base import Estimator, Totals
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, keys_of
 from spamd.limits import TEXT_CHARACTERS
+from spamd.logs import before_compiling
 from spamd.message.document import Document, read
 from spamd.moderation.floods import COPIES, Window
 from spamd.moderation.rules import Rules, checked
@@ -35,6 +36,7 @@ _PAGE = "<style></style><p hidden id=&lt;>a</p><font color=a hidden></font>warm 
 @cache
 def warm_up() -> None:
     """Where they must be compiled, a second process compiles those for HTML meanwhile, into the cache."""
+    stop_interpreting()
     with ExitStack() as helper:
         before_compiling.append(lambda: helper.callback(_compile_html_aside()))
         try:
@@ -47,7 +49,8 @@ def warm_up() -> None:
 
 def _compile_html_aside() -> Callable[[], object]:
     """Gives a way to wait for it."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; from spamd.message.html import read_html; read_html({_PAGE!r})"
+    code = f"import sys; sys.path[:] = {sys.path!r}; import spamd.compiled; spamd.compiled.stop_interpreting(); "
+    code += f"from spamd.message.html import read_html; read_html({_PAGE!r})"
     if Path(sys.executable).name.startswith("python"):  # an embedding program may be named there
         with suppress(OSError):
             return subprocess.Popen([sys.executable, "-c", code], stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL).wait

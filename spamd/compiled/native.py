@@ -1,4 +1,4 @@
-"""The decorator for the inner loops, which Numba compiles on first use and caches on disk; and their arrays."""
+"""The inner loops as machine code, which Numba compiles on first use and caches on disk."""
 
 import hashlib
 import pickle
@@ -8,48 +8,32 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
-from numpy.typing import NDArray
 
-P = ParamSpec("P")
-R = TypeVar("R")
+from spamd.logs import before_compiling
 
-Codes = NDArray[np.uint32]
-Indices = NDArray[np.int32]
-
-before_compiling: list[Callable[[], object]] = []
-"""Each is called once, when a loop is not in the cache."""
+LOCK = global_compiler_lock
 
 
-def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    dispatcher = _dispatcher(loop)
-    with suppress(RuntimeError):  # this user can write to no cache folder
-        dispatcher._cache = _Cache(dispatcher) if dispatcher is not loop else None
-    return cast("Callable[P, R]", dispatcher)
-
-
-def inner(loop: Callable[P, R]) -> Callable[P, R]:
-    """For a loop that only other loops call. It compiles faster, and is cached within them. Python cannot call it."""
-    return cast("Callable[P, R]", _dispatcher(loop, no_cpython_wrapper=True))
-
-
-def _dispatcher(loop: Callable[..., object], **options: bool) -> Any:
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(loop)
-    if dispatcher is not loop:  # Numba would compile it again for each constant that another loop passes
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
+def dispatcher_of(loop: Callable[..., object], is_inner: bool) -> Any:
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=is_inner)(loop)
+    template = dispatcher.get_call_template  # Numba would compile it again for each constant that another loop passes
+    dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
+    if not is_inner:
+        with suppress(RuntimeError):  # this user can write to no cache folder
+            dispatcher._cache = _Cache(dispatcher)
     return dispatcher
 
 
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to load an item into its cache, without waiting for it."""
-
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         item = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
         flag = cgutils.int32_t
@@ -60,9 +44,6 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
         )  # read, keep, data
 
     return numba.void(array, index), emit
-
-
-prefetch = (lambda array, index: None) if numba.config.DISABLE_JIT else numba.extending.intrinsic(_prefetch)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -116,7 +97,7 @@ def _ingredients(value: Any, scope: dict[str, Any], names: tuple[str, ...], seen
         inner = [*value.co_consts, *(scope[name] for name in names if name in scope)]
     elif isinstance(value, ModuleType):
         yield value.__name__, getattr(value, "__version__", None)
-        if value.__name__.partition(".")[0] == __package__:
+        if value.__name__.partition(".")[0] == "spamd":
             inner = [vars(value)[name] for name in names if name in vars(value)]
     elif isinstance(value, tuple):
         yield len(value), getattr(value, "_fields", None)
@@ -131,7 +112,3 @@ def _ingredients(value: Any, scope: dict[str, Any], names: tuple[str, ...], seen
 
 def _hashed(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()
-
-
-def code_points(text: str) -> Codes:
-    return np.array([text]).view(np.uint32)[: len(text)]  # NumPy keeps text as code points, and is faster than a codec
