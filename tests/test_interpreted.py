@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import spamd
 from benchmarks import fuzz
@@ -89,27 +88,32 @@ spamd.cli.main(["classify", "--json", "--mail", {str(tmp_path / "mail")!r}])""",
     assert taught.classify(mail, explain=True) == before
 
 
-@pytest.mark.parametrize("job", ["total(np.ones(10**6))", "[total(np.ones(1000)) for _ in range(1000)]"])
-def test_a_large_job_or_many_small_ones_compile_and_say_so(job, tmp_path):
-    (tmp_path / "job.py").write_text(f"""
-import numpy as np, spamd.cli, spamd.compiled
-spamd.compiled._PATIENCE_SECONDS = 0.02
+JOB = """
+import os, numpy as np, spamd.cli, spamd.compiled
+spamd.compiled._SECONDS = 0.02
 @spamd.compiled.compiled
 def total(numbers):
     found = 0
-    for at in range(len(numbers)):
+    for at in range(min(len(numbers), 1000)):
         found += numbers[at]
     return found
 @spamd.cli.main.command()
 def job():
-    print(total(np.ones(3)), type(total).__name__)
-    {job}
-    print(total(np.ones(3)), type(total).__name__)
+    for sizes in eval(os.environ["SIZES"]):
+        print(max(total(np.ones(size)) for size in sizes), type(total).__name__)
 spamd.cli.main(["job"])
-""")
-    done = python(f"import sys; sys.path.append({str(tmp_path)!r}); import job", NUMBA_CACHE_DIR=str(tmp_path))
-    assert done.stdout == "3.0 _Loop\n3.0 CPUDispatcher\n"
-    assert done.stderr.count("compiling") == 1
+"""
+
+
+def test_a_large_job_or_many_small_ones_turn_to_compiled_code_and_sooner_if_it_is_cached(tmp_path):
+    def run(sizes):
+        code = f"import sys; sys.path.append({str(tmp_path)!r}); import job"
+        done = python(code, NUMBA_CACHE_DIR=str(tmp_path), SIZES=sizes)
+        return done.stdout.split(), done.stderr.count("compiling")
+
+    (tmp_path / "job.py").write_text(JOB)
+    assert run("[100_000], [1000] * 20_000") == (["1000.0", "_Loop", "1000.0", "CPUDispatcher"], 1)
+    assert run("[3], [100_000]") == (["3.0", "_Loop", "1000.0", "CPUDispatcher"], 0)
 
 
 def test_narrow_numbers_are_widened_and_cut_as_numba_does():

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
+import atexit
 import gc
 import os
 
@@ -22,6 +23,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # spamd never uses the threads that NumPy would start
     # Imports and batches make many objects and few cycles, so frequent collections only cost time.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # nor need the last ones look through every module
     before_compiling[:] = [lambda: click.echo(f"spamd is {COMPILING}.", err=True)]
 
 

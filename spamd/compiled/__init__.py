@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -22,8 +23,9 @@ R = TypeVar("R")
 Codes = NDArray[np.uint32]
 Indices = NDArray[np.int32]
 
-_PATIENCE_SECONDS = 1.0
-_SECONDS_AN_ITEM = 5e-6
+# Interpreting for so long, or the loops that an array so long goes through, costs as much as loading them from the cache.
+_SECONDS, _ITEMS = 1.0, 60_000
+_WITHOUT_CACHE = 8  # times as much is interpreted rather than wait for the compiler
 _CODE_POINTS = sys.maxunicode + 1
 
 _LOCK = threading.RLock()
@@ -45,7 +47,8 @@ class _Loop(Interpreted):
         # A loop cannot be given up half-way, so its longest array must foretell the cost. The alphabet's tables do not.
         sizes = [len(each) for each in arguments if isinstance(each, np.ndarray) and len(each) != _CODE_POINTS]
         with _LOCK:
-            if _seconds_spent + max(sizes, default=0) * _SECONDS_AN_ITEM > _PATIENCE_SECONDS:
+            cost = max(_seconds_spent / _SECONDS, max(sizes, default=0) / _ITEMS)
+            if not _never_compile and cost > 1 and (cost > _WITHOUT_CACHE or self._is_cached):
                 stop_interpreting()
             if not _native:
                 began = time.thread_time()
@@ -53,6 +56,12 @@ class _Loop(Interpreted):
                 _seconds_spent += time.thread_time() - began
                 return result
         return self.dispatcher(*arguments)
+
+    @cached_property
+    def _is_cached(self) -> bool:
+        from spamd.compiled import native
+
+        return native.is_cached(self.py_func)
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:

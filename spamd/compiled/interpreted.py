@@ -37,8 +37,12 @@ class Interpreted:
 
 class _Array(np.ndarray[Any, Any]):
     def __getitem__(self, index: Any) -> Any:
-        item = _get(self, index)
-        return wider(item) if (wider := _WIDER.get(type(item))) else item
+        if self.itemsize < 8 and (self.ndim == 1 or type(index) is tuple):
+            try:
+                return self.item(index)
+            except (TypeError, ValueError):  # a slice or a row
+                pass
+        return _get(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         try:

@@ -32,6 +32,13 @@ def dispatcher_of(loop: Callable[..., object], is_inner: bool) -> Any:
     return dispatcher
 
 
+def is_cached(loop: Callable[..., object]) -> bool:
+    """Whether it was ever compiled here, even if it has changed since."""
+    with suppress(RuntimeError):
+        return any(Path(FunctionCache(loop).cache_path).glob(f"{loop.__module__}.{loop.__name__}.*.nbc"))
+    return False
+
+
 @numba.extending.intrinsic  # type: ignore[untyped-decorator]
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

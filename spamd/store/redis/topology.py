@@ -17,6 +17,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.connection import AbstractConnection, parse_url
 from redis.crc import key_slot
+from redis.driver_info import DriverInfo
 from redis.retry import Retry
 
 from spamd.errors import SettingsError, UnavailableError
@@ -28,6 +29,7 @@ Node = tuple[str, int] | None
 """None is the server in the URL."""
 
 _FIXED = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0), "health_check_interval": 0}
+_FIXED["driver_info"] = DriverInfo(lib_version=redis.__version__)  # or it searches the installed packages for that
 _SENTINEL_URL = re.compile(r"(rediss?)\+sentinel://([^/?#]*@)?([^/?#@]+)/([^/?#@]+)(/\d+)?/?(?:\?(.*))?", re.S)
 _SEVERAL_HOSTS = re.compile(r"(rediss?://(?:[^/?#]*@)?)([^/?#@]+,[^/?#@]+)((?:[/?].*)?)", re.S)
 _SENTINEL_SECONDS, _ASKING_SECONDS = 1.0, 3.0
