@@ -23,7 +23,7 @@ R = TypeVar("R")
 Codes = NDArray[np.uint32]
 Indices = NDArray[np.int32]
 
-# Interpreting for so long, or the loops that an array so long goes through, costs as much as loading them from the cache.
+# To interpret for so long, or all the loops that so long an array goes through, costs as much as to load them.
 _SECONDS, _ITEMS = 1.0, 60_000
 _WITHOUT_CACHE = 8  # times as much is interpreted rather than wait for the compiler
 _CODE_POINTS = sys.maxunicode + 1
