@@ -16,14 +16,12 @@ from spamd.engine.publish import Job, classify_and_publish, isolating
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
 from spamd.limits import ID_BYTES
 from spamd.logs import log
-from spamd.message.document import read, too_large
-from spamd.message.fields import body_of, label_of, message_of, switch
+from spamd.message.document import Message, read, too_large
+from spamd.message.fields import decoded, label_of, switch
 from spamd.message.identity import checked_id
-from spamd.settings import DEFAULT_MODEL
-from spamd.store.redis.client import as_dict
+from spamd.settings import DEFAULT_MODEL, is_model_name
 from spamd.store.streams.answers import Settlement
-from spamd.store.streams.inbox import Entry, Inbox
-from spamd.store.streams.partition import Fields, entry_order
+from spamd.store.streams.inbox import Batch, Entry, Inbox
 
 T = TypeVar("T")
 
@@ -45,34 +43,38 @@ class Handler:
         self._engine, self._inbox, self._make_room = engine, inbox, make_room
         self._held: dict[str, SpamdError] = {}
 
-    def handle(self, entries: Sequence[Entry]) -> SpamdError | None:
+    def handle(self, batch: Batch) -> SpamdError | None:
         """Gives the reason if some stay pending, because their model cannot be used now."""
         settled: list[Settlement] = []
         if not (self._inbox.is_feedback and self._inbox.passes_over):  # later feedback waits too, to keep its order
             self._held.clear()
-        (self._learn if self._inbox.is_feedback else self._classify)(entries, settled)
+        if self._inbox.is_feedback:
+            self._learn(batch.entries, settled)
+        else:
+            self._classify(batch, settled)
         if self._held:
-            self._inbox.pass_over(entries[-1])
+            self._inbox.pass_over(batch.entries[-1])
         if settled or self._inbox.is_feedback:
             self._settle(settled, is_last=self._inbox.is_feedback)
         return next(iter(self._held.values()), None)
 
     def reject(self, entry: Entry, error: InputError) -> None:
-        self._settle([_refusal(entry[0], as_dict(entry[1]), error)], is_last=True)
+        self._settle([_refusal(entry, error)], is_last=True)
 
     def _settle(self, settled: list[Settlement], *, is_last: bool = False) -> None:
-        if any(each.error or each.reply for each in settled):  # the only ones whose order shows
-            settled.sort(key=lambda each: entry_order(each.entry))
-        late, stream = self._inbox.settle(settled, is_last=is_last), self._inbox.stream
-        if rejected := sum(bool(each.error) for each in settled) - sum(bool(settled[n].error) for n in late):
+        if rejected := self._inbox.settle(settled, is_last=is_last):
+            stream = self._inbox.stream
             self._engine.events["rejects", stream.rpartition(":")[2]] += rejected
             log.warning("entries rejected", count=rejected, stream=stream, see=self._inbox.partition.keys.rejects)
         settled.clear()
 
-    def _classify(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
-        for model, jobs in _by_model(_parse(entries, _job, settled)).items():
+    def _classify(self, batch: Batch, settled: list[Settlement]) -> None:
+        for model, jobs in _by_model(_parse(batch.entries, _job, settled)).items():
+            if model not in batch.stamps and is_model_name(model):
+                self._inbox.expect(self._engine.database.model(model))
+            source, stamps = self._inbox.partition, batch.stamps.get(model)
             step = partial(
-                classify_and_publish, self._engine, model, source=self._inbox.partition, recover=self._make_room
+                classify_and_publish, self._engine, model, source=source, recover=self._make_room, stamps=stamps
             )
             try:
                 isolating(step, jobs, partial(_refuse, settled))
@@ -99,22 +101,20 @@ class Handler:
 
 
 def _parse(
-    entries: Sequence[Entry], content: Callable[[bytes, bytes, str | None, Fields], T], rejects: list[Settlement]
+    entries: Sequence[Entry], content: Callable[[Entry, bytes, str | None], T], rejects: list[Settlement]
 ) -> Iterator[tuple[bytes, T]]:
     """The good entries, each with its model."""
     for entry in entries:
-        flat = iter(entry[1])
-        fields = dict(zip(flat, flat))  # noqa: B905  (strict would double its cost)
         try:
-            if len(entry) > 2:
-                raise too_large(entry[2])
-            if (reply := _reply(fields) if b"reply" in fields else None) is None and fields.get(b"reply"):
+            if entry.size:
+                raise too_large(entry.size)
+            if (reply := _reply(entry) if entry.reply else None) is None and entry.reply:
                 raise InputError("The reply token is not valid. Use 1 to 64 of A-Z a-z 0-9 _ -.")
-            parsed = content(entry[0], fields.get(b"id") or entry[0], reply, fields)
+            parsed = content(entry, entry.id or entry.entry, reply)
         except InputError as error:
-            rejects.append(_refusal(entry[0], fields, error))
+            rejects.append(_refusal(entry, error))
         else:
-            yield fields.get(b"model") or _DEFAULT_MODEL, parsed
+            yield entry.model or _DEFAULT_MODEL, parsed
 
 
 def _by_model(items: Iterable[tuple[bytes, T]]) -> dict[str, list[T]]:
@@ -124,34 +124,32 @@ def _by_model(items: Iterable[tuple[bytes, T]]) -> dict[str, list[T]]:
     return {model.decode(errors="surrogateescape"): group for model, group in groups.items()}
 
 
-def _job(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> Job:
-    job = Job(entry, checked_id(identity), read(*body_of(fields)), reply)
-    if b"explain" in fields:
-        job.explain = switch("explain", fields[b"explain"].decode(errors="replace"))
-    if b"recipient" in fields:
-        job.recipient = checked_id(fields[b"recipient"], "recipient")
+def _job(entry: Entry, identity: bytes, reply: str | None) -> Job:
+    text, mail, features, author = decoded(entry.text, entry.mail, entry.features, entry.author)
+    job = Job(entry.entry, checked_id(identity), read(text, mail, features, author), reply)
+    if entry.explain:
+        job.explain = switch("explain", entry.explain.decode(errors="replace"))
+    if entry.recipient:
+        job.recipient = checked_id(entry.recipient, "recipient")
     return job
 
 
-def _feedback(entry: bytes, identity: bytes, reply: str | None, fields: Fields) -> _Received:
-    label = label_of(
-        fields.get(b"action", b"").decode("utf-8", "replace"), fields.get(b"label", b"").decode("utf-8", "replace")
-    )
-    named = fields.get(b"id", b""), fields.get(b"recipient", b"")
-    by, group = fields.get(b"by", b"").decode("utf-8", "replace"), fields.get(b"group")
-    whole = switch("group", group.decode(errors="replace")) if group else None
-    return _Received(
-        entry, identity, reply, Feedback.named(*named, message_of(fields), label, entry.decode(), by, whole)
-    )
+def _feedback(entry: Entry, identity: bytes, reply: str | None) -> _Received:
+    label = label_of((entry.action or b"").decode("utf-8", "replace"), (entry.label or b"").decode("utf-8", "replace"))
+    by = entry.by.decode("utf-8", "replace") if entry.by else ""
+    whole = switch("group", entry.group.decode(errors="replace")) if entry.group else None
+    text, mail, features, author = decoded(entry.text, entry.mail, entry.features, entry.author)
+    message = Message(text, mail, features, author=author)
+    feedback = Feedback.named(entry.id or b"", entry.recipient or b"", message, label, entry.entry.decode(), by, whole)
+    return _Received(entry.entry, identity, reply, feedback)
 
 
-def _reply(fields: Fields) -> str | None:
-    token = fields.get(b"reply")
-    return token.decode() if token and _TOKEN.fullmatch(token) else None
+def _reply(entry: Entry) -> str | None:
+    return entry.reply.decode() if entry.reply and _TOKEN.fullmatch(entry.reply) else None
 
 
-def _refusal(entry: bytes, fields: Fields, error: InputError) -> Settlement:
-    return Settlement(entry, (fields.get(b"id") or entry)[:ID_BYTES], _reply(fields), error=str(error))
+def _refusal(entry: Entry, error: InputError) -> Settlement:
+    return Settlement(entry.entry, (entry.id or entry.entry)[:ID_BYTES], _reply(entry), error=str(error))
 
 
 def _refuse(settled: list[Settlement], item: Job | _Received, error: InputError) -> None:

@@ -169,7 +169,7 @@ class Worker:
         elif not self._stopping:
             inbox.prefetch(entries[-1])
         try:
-            if held := self._handlers[inbox].handle(entries):
+            if held := self._handlers[inbox].handle(batch):
                 self._trouble.note(held)
         except SpamdError:
             raise

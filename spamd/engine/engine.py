@@ -40,13 +40,14 @@ class Engine:
         self.events = Counter[tuple[str, ...]]()
         """What happened since the owner last moved these counts to Redis."""
 
-    def model(self, name: str) -> Model:
-        """The model as it is now in Redis."""
+    def model(self, name: str, stamps: list[str] | None = None) -> Model:
+        """The model as it is now in Redis, or as it was when the caller read these ``stamps``."""
         if not (model := self._models.get(name)):
             if not is_model_name(name):
                 raise unknown_model(name)
             model = Model(self.database.model(name), copy=self._copy, on_older=self._report_older)
-        model.refresh()
+        if not (stamps and model.has(stamps)):
+            model.refresh()
         self._models[name] = model
         return model
 
@@ -63,9 +64,15 @@ class Engine:
         return self.classified(name, documents, options, traced=False).verdicts
 
     def classified(
-        self, name: str, documents: Sequence[Document], options: Mapping[int, Asked], *, traced: bool
+        self,
+        name: str,
+        documents: Sequence[Document],
+        options: Mapping[int, Asked],
+        *,
+        traced: bool,
+        stamps: list[str] | None = None,
     ) -> Classified:
-        model, layers = self.model(name), dict[bytes, ModelStore]()
+        model, layers = self.model(name, stamps), dict[bytes, ModelStore]()
         model.estimator.check(documents)
         for document in [each for each in documents if each.authentication]:
             authenticate(document, self.database.authentication_hosts)

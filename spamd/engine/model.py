@@ -60,6 +60,9 @@ class Model:
             self._floods = self._stamps[1], as_rows(b"".join(QueueView(self.store).floods().values()), BINS)
         return self._floods[1]
 
+    def has(self, stamps: list[str]) -> bool:
+        return stamps == [self._position, *self._stamps]
+
     def refresh(self) -> bool:
         """Catch up with Redis. Gives whether anything changed."""
         head, *self._stamps = self.store.stamps()

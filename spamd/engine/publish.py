@@ -42,14 +42,21 @@ class Job(Struct, gc=False):
 
 
 def classify_and_publish(
-    engine: Engine, model: str, jobs: Sequence[Job], source: Partition | str, recover: Callable[[Exception], bool]
+    engine: Engine,
+    model: str,
+    jobs: Sequence[Job],
+    source: Partition | str,
+    recover: Callable[[Exception], bool],
+    stamps: list[str] | None = None,
 ) -> list[Verdict]:
     """``source`` is the partition that the messages wait in, or the name of the listener that took them.
 
     ``recover`` is told why publishing failed. It raises, or gives whether to try again past Redis' memory limit.
+    ``stamps`` are the model's, if they were read after the messages.
     """
     options = {n: Asked(job.explain, job.recipient) for n, job in enumerate(jobs) if job.explain or job.recipient}
-    verdicts, pieces, stamp = engine.classified(model, [job.document for job in jobs], options, traced=True)
+    documents = [job.document for job in jobs]
+    verdicts, pieces, stamp = engine.classified(model, documents, options, traced=True, stamps=stamps)
     traces = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     if isinstance(source, Partition):
         entries, now = _publish(source, "", jobs, verdicts, stamp, traces, recover)
@@ -94,22 +101,14 @@ def _publish(
     recover: Callable[[Exception], bool],
 ) -> tuple[list[bytes], int]:
     """Gives each message's entry id, or nothing where another worker was first; and Redis' time in milliseconds."""
-    columns: list[Sequence[bytes | str]] = [
-        [job.entry for job in jobs],
-        ids := [job.id for job in jobs],
-        [verdict.label for verdict in verdicts],
-        _as_text([verdict.score for verdict in verdicts]),
-        _as_text([verdict.probability for verdict in verdicts]),
-        [b"1" if verdict.unsure else b"0" for verdict in verdicts],
-    ]
+    entries, ids = [job.entry for job in jobs], [job.id for job in jobs]
     extras = {
         n: Extra(job.reply, job.recipient, _more_fields(job, verdicts[n]))
         for n, job in enumerate(jobs)
         if job.reply or job.explain or job.recipient or verdicts[n].reason
     }
-    send = partial(
-        answers.publish, partition, verdicts[0].model, via, columns, extras, pack_traces(stamp, ids, traces.tobytes())
-    )
+    packed = pack_traces(stamp, ids, traces.tobytes())
+    send = partial(answers.publish, partition, via, entries, ids, verdicts, extras, packed)
     try:
         return send()
     except Exception as error:
@@ -123,10 +122,6 @@ def _count(engine: Engine, verdicts: Sequence[Verdict], via: str, waits: Mapping
     for wait, number in waits.items():
         engine.events["latency", via, str(bisect_left(LATENCY_BOUNDS, wait))] += number
         engine.events["latency_microseconds", via] += int(1000 * max(wait, 0) * number)
-
-
-def _as_text(numbers: list[float]) -> list[bytes]:
-    return msgspec.json.encode(numbers)[1:-1].split(b",")
 
 
 def _more_fields(job: Job, verdict: Verdict) -> list[str]:

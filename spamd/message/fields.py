@@ -10,11 +10,15 @@ from spamd.message.document import Message, features_too_long
 
 
 def body_of(fields: Mapping[bytes, bytes]) -> tuple[str | None, bytes | None, Any, str | None]:
-    """Text, mail, features and author."""
-    text, features, author = fields.get(b"text"), fields.get(b"features"), fields.get(b"author")
+    return decoded(fields.get(b"text"), fields.get(b"mail"), fields.get(b"features"), fields.get(b"author"))
+
+
+def decoded(
+    text: bytes | None, mail: bytes | None, features: bytes | None, author: bytes | None
+) -> tuple[str | None, bytes | None, Any, str | None]:
     return (
         None if text is None else text.decode("utf-8", "replace"),
-        fields.get(b"mail"),
+        mail,
         parse_features(features) if features else None,
         author.decode("utf-8", "replace") if author else None,
     )

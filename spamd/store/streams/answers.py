@@ -1,17 +1,17 @@
 """Answering entries: with a verdict, an outcome or a reject, each together with its acknowledgement."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes as quote
 
 import msgspec
 from msgspec import Struct
 
+from spamd.results import Verdict
 from spamd.store import scripts
 from spamd.store.keys import StreamKeys
 from spamd.store.scripts import Argument
-from spamd.store.streams.partition import Partition
+from spamd.store.streams.partition import Partition, entry_order
 
 
 class Extra(NamedTuple):
@@ -32,42 +32,50 @@ class Settlement(Struct, gc=False):
 
 def publish(
     partition: Partition,
-    model: str,
     via: str,
-    columns: Sequence[Sequence[Argument]],
+    entries: Sequence[bytes],
+    ids: Sequence[bytes],
+    verdicts: Sequence[Verdict],
     extras: Mapping[int, Extra],
     traces: bytes,
     *,
     past_limit: bool = False,
 ) -> tuple[list[bytes], int]:
-    """``publish.lua`` names the columns. Gives its entry ids, and the time in milliseconds."""
+    """Of one model. Gives the entry ids of ``publish.lua``, and the time in milliseconds."""
     own = partition.keys
     keys = [own.scored, own.verdicts, own.scored_ids] if via else [own.messages, own.verdicts, own.ids]
     keys.append(own.arrivals)
     more = {
-        row: [_reply_place(own, keys, each.reply), quote(each.recipient), *each.fields]
+        row + 1: [_reply_place(own, keys, each.reply), quote(each.recipient), *each.fields]
         for row, each in extras.items()
         if via or each.reply or each.fields
     }
-    script = scripts.PUBLISH_FREEING if past_limit else scripts.PUBLISH
-    rows: Iterable[Argument] = chain.from_iterable(zip(*columns, strict=True))
-    entries, (seconds, micro) = partition.redis.call(
-        *script(keys, model, via, msgspec.json.encode(more), traces, *rows)
+    columns = (
+        [each.label for each in verdicts],
+        _as_text([each.score for each in verdicts]),
+        _as_text([each.probability for each in verdicts]),
+        [each.unsure for each in verdicts],
     )
-    return entries.split(b" "), int(seconds) * 1000 + int(micro) // 1000
+    script = scripts.PUBLISH_FREEING if past_limit else scripts.PUBLISH
+    command = script(keys, verdicts[0].model, via, traces, msgspec.msgpack.encode((*columns, more)), *entries, *ids)
+    published, (seconds, micro) = partition.redis.call(*command)
+    return published.split(b" "), int(seconds) * 1000 + int(micro) // 1000
 
 
-def settle(
-    partition: Partition, stream: str, settlements: Sequence[Settlement], release: str = ""
-) -> tuple[bool, list[int]]:
-    """Gives whether entries are still pending, and the rows that came too late."""
+def settle(partition: Partition, stream: str, settlements: Sequence[Settlement], release: str = "") -> tuple[bool, int]:
+    """Gives whether entries are still pending, and how many were rejected."""
     keys = [stream, partition.keys.rejects, partition.keys.lease]
+    answered = [each for each in settlements if each.reply or each.error]
     rows: list[Argument] = []
-    for each in settlements:
-        place = _reply_place(partition.keys, keys, each.reply) if each.reply else b"0"
-        rows += (each.entry, each.id, place, each.outcome, each.error)
-    pending, late = partition.redis.call(*scripts.SETTLE(keys, release, *rows))
-    return bool(pending), late
+    for each in sorted(answered, key=lambda each: entry_order(each.entry)):
+        rows += (each.entry, each.id, _reply_place(partition.keys, keys, each.reply), each.outcome, each.error)
+    others = msgspec.msgpack.encode([each.entry.decode() for each in settlements if not (each.reply or each.error)])
+    pending, rejected = partition.redis.call(*scripts.SETTLE(keys, release, others, *rows))
+    return bool(pending), rejected
+
+
+def _as_text(numbers: list[float]) -> list[str]:
+    return msgspec.json.encode(numbers).decode()[1:-1].split(",")
 
 
 def _reply_place(own: StreamKeys, keys: list[str], token: str | None) -> int:

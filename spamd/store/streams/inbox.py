@@ -2,18 +2,43 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from spamd import limits
 from spamd.store import scripts
 from spamd.store.keys import GROUP, LEARNER
+from spamd.store.model.store import ModelStore
 from spamd.store.scripts import Command
 from spamd.store.streams import answers
 from spamd.store.streams.answers import Settlement
 from spamd.store.streams.partition import Partition
 
-Entry = list[Any]
-"""An entry id, its fields and values in turn, and for an entry that is too large, its size."""
+
+class Entry(Struct, gc=False):
+    """After its entry id and size, the fields that spamd reads."""
+
+    entry: bytes
+    size: int | None
+    """Only of one that is too large."""
+    id: bytes | None
+    model: bytes | None
+    reply: bytes | None
+    recipient: bytes | None
+    text: bytes | None
+    mail: bytes | None
+    features: bytes | None
+    author: bytes | None
+    explain: bytes | None
+    label: bytes | None
+    action: bytes | None
+    by: bytes | None
+    group: bytes | None
+
+
+_FIELDS = " ".join(Entry.__struct_fields__[2:])
 
 
 class Batch(NamedTuple):
@@ -22,6 +47,8 @@ class Batch(NamedTuple):
     """How many had been delivered before."""
     lost: int
     """How many pending entries someone had deleted."""
+    stamps: dict[str, list[str]]
+    """Of the expected model, by its name, as they were once these entries had been read."""
 
 
 class Inbox:
@@ -38,6 +65,7 @@ class Inbox:
         self._reclaimed = self._retrying = False
         self._consumer = LEARNER if self.is_feedback else worker
         self._keys = [stream, partition.keys.lease] if self.is_feedback else [stream]
+        self._expected = self._requested_for = ""
         self._worker, self._lease_ms = worker, int(lease_seconds * 1000)
         self._connection = partition.redis.connection(partition.redis.node_of(stream))
 
@@ -54,7 +82,12 @@ class Inbox:
 
     def name_of(self, entry: Entry) -> bytes:
         """Among the entries of all streams."""
-        return b"%s %s" % (self.stream.encode(), entry[0])
+        return b"%s %s" % (self.stream.encode(), entry.entry)
+
+    def expect(self, model: ModelStore) -> None:
+        """Read this model's stamps together with the messages, which spares a round trip before they are scored."""
+        if not self.partition.redis.is_cluster:  # there, it has another slot
+            self._keys, self._expected = [self.stream, model.keys.meta], model.name
 
     def request(self, most: int, wait_ms: int) -> None:
         # Only between two reads: one under way would pass over feedback that must come first.
@@ -69,7 +102,7 @@ class Inbox:
     def prefetch(self, after: Entry) -> None:
         """Let Redis read the next messages while these are scored."""
         if self._more and not (self.is_feedback or self._reclaimed):
-            self._read([], limits.BATCH_ENTRIES, after[0])
+            self._read([], limits.BATCH_ENTRIES, after.entry)
 
     def receive(self) -> Batch | None:
         """None while another worker holds the lease."""
@@ -77,26 +110,28 @@ class Inbox:
         *woken, found = self._connection.receive()
         if found is None:
             return None
-        more, pending, lost, entries = found
+        more, pending, lost, stamps, ids, columns = found
         self._more = bool(more)
-        return Batch(entries, pending - any(woken), lost)
+        entries = list(map(Entry, ids.split(), *[column or repeat(None) for column in columns]))
+        seen = {self._requested_for: [(each or b"").decode() for each in stamps]}
+        return Batch(entries, pending - any(woken), lost, seen)
 
     def receive_delivered(self) -> Batch | None:
         """Take no new entry."""
         self._read([], limits.BATCH_ENTRIES, self._after, take_new=False)
         return self.receive()
 
-    def settle(self, settlements: Sequence[Settlement], *, is_last: bool = False) -> list[int]:
-        """Gives the rows that came too late. The last of a batch gives up the lease, unless more feedback waits."""
+    def settle(self, settlements: Sequence[Settlement], *, is_last: bool = False) -> int:
+        """Gives how many were rejected. The last of a batch gives up the lease, unless more feedback waits."""
         release = self._worker if is_last and self.is_feedback and not self._more else ""
-        pending, late = answers.settle(self.partition, self.stream, settlements, release)
+        pending, rejected = answers.settle(self.partition, self.stream, settlements, release)
         if is_last and pending and not self.passes_over:
             self._more = True
-        return late
+        return rejected
 
     def pass_over(self, entry: Entry) -> None:
         """Leave the entries up to this one pending, until ``retry``."""
-        self._after = entry[0]
+        self._after = entry.entry
 
     def retry(self) -> None:
         self._retrying = True
@@ -120,6 +155,7 @@ class Inbox:
     def _read(self, first: list[Command], most: int, after: bytes, *, take_new: bool = True) -> None:
         batches = limits.FEEDBACK_BATCHES if self.is_feedback and most > 1 else 1
         sizes = (most * batches, limits.BATCH_BYTES * batches, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
-        read = scripts.READ(self._keys, self._consumer, *sizes, after, int(take_new), self._worker, self._lease_ms)
+        lease = self._worker if self.is_feedback else "", self._lease_ms
+        read = scripts.READ(self._keys, self._consumer, *sizes, after, int(take_new), *lease, _FIELDS)
         self._connection.send([*first, read])
-        self.requested_at = time.monotonic()
+        self.requested_at, self._requested_for = time.monotonic(), self._expected
