@@ -5,9 +5,11 @@ import lzma
 import os
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
@@ -156,13 +158,25 @@ class Server:
         wait_for(lambda: self.finished(MESSAGES) and self.finished(FEEDBACK), seconds)
 
     def counts(self, model="default"):
-        """Every count, by column and name."""
+        """The named counts by column and name. Of the packed, whose keys have a salt, how many have each value."""
         base = f"spamd:model:{{{model}}}:"
-        keys = [key.decode() for kind in ("counts", "surprise") for key in self.client.keys(f"{base}{kind}:*")]
-        return {
-            key.removeprefix(base): {name.decode(): int(n) for name, n in self.client.hgetall(key).items()}
-            for key in keys
+        found = {
+            key.decode().removeprefix(base): {name.decode(): int(n) for name, n in self.client.hgetall(key).items()}
+            for key in self.client.keys(f"{base}counts:*")
         }
+        return found | {column: Counter(counts.values()) for column, counts in self.packed(base).items()}
+
+    def packed(self, base="spamd:model:{default}:"):
+        """By column and key."""
+        both = self.client.pipeline().hvals(f"{base}packed").hget(f"{base}meta", "packed_labels")
+        (parts, labels), sums, found = both.execute(), Counter(), {}
+        for key, column, amount in struct.iter_unpack("<QBi", b"".join(parts)):
+            sums[column, key] += amount
+        for (column, key), total in sums.items():
+            if total:
+                label = labels.decode().split("\n")[column // 2]
+                found.setdefault(f"{('derived', 'surprise')[column % 2]}:{label}", {})[key] = total
+        return found
 
 
 class Daemon:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import spamd
 from spamd import Message
 from spamd.engine.engine import Engine
+from spamd.engine.rebuild import check
 from spamd.estimators.table import Table
 from spamd.features.keys import BOTH, FAMILY, keys_of
 from spamd.features.tokenizer import tokenize
@@ -47,12 +48,12 @@ def plain_counts(examples):
 
 def assert_copy_equals_redis(model, server):
     model.refresh()
-    stored = server.counts()
+    stored, packed = server.counts(), server.packed()
     for number, column in enumerate(model.stored.columns):
-        counts = stored.get(column, {})
-        assert model._table.look_up(keys_of(list(counts), model.estimator.salt))[:, number].tolist() == list(
-            counts.values()
-        )
+        named = stored.get(column, {}) if column.startswith("counts") else {}
+        counts = dict(zip(keys_of(list(named), model.estimator.salt).tolist(), named.values(), strict=True))
+        counts |= packed.get(column.replace("counts", "derived"), {})
+        assert model._table.look_up(np.array(list(counts), np.uint64))[:, number].tolist() == list(counts.values())
         assert model._table.counts[:, number].sum() == sum(counts.values()) == model.totals.columns[number]
 
 
@@ -63,9 +64,9 @@ def test_counts_are_those_of_the_surviving_examples(server, spam_filter, steps, 
     for batch in [lessons] if at_once else [[lesson] for lesson in lessons]:
         spam_filter._teach(batch)
     surviving = [(message, label) for message, label in {each[0].id: each for each in lessons}.values() if label]
-    stored = {name: each for name, each in server.counts().items() if name.startswith("counts")}
-    words = {name: {k: n for k, n in each.items() if not k.startswith("near:")} for name, each in stored.items()}
-    assert words == plain_counts(surviving)
+    words = {name: each for name, each in server.counts().items() if name.startswith("counts")}
+    assert words == {name: each for name, each in plain_counts(surviving).items() if each}
+    assert check(spam_filter._database.model("default")) == []
     for message, _ in surviving:
         assert spam_filter.forget(Message(id=message.id)) == "forgotten"
     assert server.counts() == {}
@@ -106,7 +107,7 @@ def test_a_copy_loaded_while_others_write_equals_redis(server, spam_filter, monk
 
     monkeypatch.setattr(StoredCounts, "follow", follow_between_writes)
     model = Engine(Database(Settings(server.url))).model("default")
-    assert next(turn) > 6
+    assert next(turn) > 3
     assert_copy_equals_redis(model, server)
 
 

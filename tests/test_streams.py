@@ -229,7 +229,7 @@ def test_lagging_feedback_on_a_reused_id_labels_each_body_in_turn(server, start)
         time.sleep(0.003)
     start()
     server.drain()
-    assert server.counts().keys() == {"counts:normal", "surprise:normal"}
+    assert server.counts().keys() == {"counts:normal", "derived:normal", "surprise:normal"}
     assert {"pills", "lunch"} & server.counts()["counts:normal"].keys() == {"lunch"}
 
 

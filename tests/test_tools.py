@@ -124,7 +124,9 @@ def test_reset_asks_and_empties_one_model(server, taught, cli):
     "damage",
     [
         ("HINCRBY", "counts:spam", "free", 1),
-        ("HDEL", "surprise:normal", "lunch"),
+        ("HDEL", "packed", "0", "r1"),
+        ("HSET", "packed", "r1", "spoilt"),
+        ("DEL", "packed"),
         ("HSET", "counts:normal", "stray", 0),
         ("HINCRBY", "meta", "counts:spam", 1),
         ("ZPOPMIN", "order:spam"),

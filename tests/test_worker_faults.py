@@ -51,7 +51,7 @@ def test_two_labels_on_two_workers_end_as_the_later_one(server, start, stack, cl
     overtaken.set()
     wait_for(arrived.is_set)
     assert server.ask(FEEDBACK, id="a", text="hello", label="normal")["outcome"] == "learned"
-    assert server.counts().keys() == {"counts:normal", "surprise:normal"}
+    assert server.counts().keys() == {"counts:normal", "derived:normal", "surprise:normal"}
     cli("check")
 
 

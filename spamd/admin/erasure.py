@@ -12,6 +12,7 @@ from spamd.admin.examples import Selection, newest_first
 from spamd.admin.layers import erase_layer, with_layers
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import check_tokenizer
+from spamd.engine.packed import merge_for_sure
 from spamd.errors import InputError
 from spamd.limits import ID_BYTES
 from spamd.message.document import Document, usual_author
@@ -79,6 +80,7 @@ class Eraser:
             for store, _ in with_layers(database, [model], None) if self._id else ():
                 learner = self._engine.learner(store.name, store.recipient)
                 self._erased.examples += len(learner.revise([self._id, *self._contents], lambda *_: (None, True)))
+            merge_for_sure(database.model(model))
             database.model(model).drop_log()
         database.note_erasure()
         if database.private:

@@ -9,6 +9,7 @@ from spamd.settings import Retention
 from spamd.store import server, stats
 from spamd.store.database import Database
 from spamd.store.keys import GROUP
+from spamd.store.model.packed import RECORD_BYTES
 from spamd.store.moderation.queued import QueueView
 from spamd.store.moderation.rules import count_rules
 from spamd.store.streams.backlog import Backlog, StreamStatus, stream_status
@@ -144,7 +145,8 @@ def _add_model(status: Status, database: Database, name: str, now: float) -> Ite
         return
     labels = state.settings.labels
     examples = {label: state.examples.get(label, 0) for label in labels}
-    counts, recipients = sum(store.counts(labels).sizes()), database.count_recipients(name)
+    packed = (state.packing.page_bytes + state.packing.recent_bytes) // RECORD_BYTES
+    counts, recipients = sum(store.counts(labels).sizes()) + packed, database.count_recipients(name)
     size = QueueView(store).size()
     queue = size.waiting, size.groups, round(max(now - size.oldest / 1000, 0), 3) if size.oldest else 0.0
     model = ModelStatus(state.settings.estimator, examples, counts, recipients, count_rules(store), *queue)

@@ -1,23 +1,25 @@
 """A recipient's own labels, as a layer on top of the shared model.
 
-A layer has its own examples, and one count for each word and label: the sum of their weights. No
+A layer has its own examples, and one packed count for each word and label: the sum of their weights. No
 process keeps a layer; each batch fetches what it needs.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from spamd.compiled import Indices
 from spamd.engine.migrations import migrated
 from spamd.engine.model import Model
+from spamd.engine.packed import RECORD, as_records, pages_of, sums
 from spamd.engine.shares import Share
 from spamd.errors import UnavailableError
 from spamd.estimators.base import Flags, Floats, Scores
 from spamd.estimators.personal import personal_evidence, personal_weights
 from spamd.estimators.table import Counts
-from spamd.features.keys import BOTH, FAMILY, Features
-from spamd.store.model.counts import StoredCounts
+from spamd.features.keys import DERIVED, FAMILY, Features, Keys
+from spamd.store.model.packed import MergedError, first_of_layers, more_of_layers
 from spamd.store.model.store import ModelStore
 from spamd.weight import Weight
 
@@ -49,24 +51,36 @@ class Layer:
 
 
 def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
-    """What the layers of some messages, which go by their places in rising order, add to the shared evidence."""
-    labels, sizes, places = shared.estimator.labels, np.diff(features.offsets), list(stores)
-    layer_of = np.full(len(sizes), -1)
-    layer_of[places] = np.arange(len(places))
+    """What the layers of some messages, which go by their places, add to the shared evidence."""
+    labels, sizes, numbers = shared.estimator.labels, np.diff(features.offsets), dict[ModelStore, int]()
+    layer_of = np.full(len(sizes), -1, np.int32)
+    layer_of[list(stores)] = [numbers.setdefault(each, len(numbers)) for each in stores.values()]
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    has_plain = features.families.counting[features.spans[:, FAMILY]] == BOTH
+    has_plain = features.families.counting[features.spans[:, FAMILY]] <= DERIVED
     words = np.flatnonzero((layer_of[owners] >= 0) & has_plain).astype(np.int32)
-    names, bounds = features.names(words), np.searchsorted(words, features.offsets).tolist()
-    found = StoredCounts.of_layers(
-        [(each.counts(labels), names[bounds[n] : bounds[n + 1]]) for n, each in stores.items()]
-    )
-    if outdated := [
-        each for each, is_current in zip(stores.values(), found.are_current, strict=True) if not is_current
-    ]:
-        raise OutdatedError(outdated)
-    weights = np.array(found.counts, np.int32).reshape(len(labels), -1).T
-    known = weights.sum(axis=1) > 0
+    weights, examples = _fetch(list(numbers), labels, features.unsalted(words), layer_of[owners[words]])
+    known = np.flatnonzero(weights.any(axis=1))
     rows, evidence = words[known], np.zeros((len(counts), len(labels)))
-    examples = np.array(found.examples, np.int32).reshape(-1, len(labels))[layer_of[owners[rows]]]
-    evidence[rows] = personal_evidence(counts[rows], sizes[owners[rows]], shared.totals, weights[known], examples)
+    own = weights[known], examples[layer_of[owners[rows]]]
+    evidence[rows] = personal_evidence(counts[rows], sizes[owners[rows]], shared.totals, *own)
     return evidence
+
+
+def _fetch(layers: list[ModelStore], labels: tuple[str, ...], keys: Keys, layer_of: Indices) -> tuple[Counts, Counts]:
+    """The counts of each key in its layer, and each layer's examples."""
+    while True:
+        found, large = first_of_layers(layers[0].redis, [each.keys for each in layers], labels)
+        if found.outdated:
+            raise OutdatedError([layers[n] for n in found.outdated])
+        pages = np.zeros(len(layers), np.uint64)
+        pages[list(large)] = [each.pages for each in large.values()]
+        paged = np.flatnonzero(pages[layer_of])
+        wanted = np.unique(layer_of[paged].astype(np.uint64) << 32 | pages_of(keys[paged], pages[layer_of[paged]]))
+        bounds, numbers = np.searchsorted(wanted >> 32, np.arange(len(layers) + 1)), wanted.astype(np.uint32).tolist()
+        asked = [(layers[n].keys, packing, numbers[bounds[n] : bounds[n + 1]]) for n, packing in large.items()]
+        with suppress(MergedError):
+            more = more_of_layers(layers[0].redis, asked, labels)
+            sizes = [*found.sizes, *(len(each) // RECORD.itemsize for each in more)]
+            owners = np.repeat(np.array([*range(len(layers)), *large], np.int32), sizes)
+            weights = sums(as_records(b"".join([found.records, *more])), keys, len(labels), (owners, layer_of))
+            return weights, np.array(found.examples, np.int32).reshape(-1, len(labels))

@@ -8,16 +8,18 @@ import numpy as np
 from spamd import estimators
 from spamd.compiled import Indices
 from spamd.engine.migrations import check_tokenizer
+from spamd.engine.packed import Records, add_records, among, as_records, every_record, pages_of, sums
 from spamd.engine.shares import Share, add_shares
 from spamd.errors import InputError
 from spamd.estimators.base import Flags, Scores, Totals
 from spamd.estimators.table import Counts, Table
-from spamd.features.keys import Features, Keys, keys_of
+from spamd.features.keys import FAMILY, NAMED, Features, Keys, keys_of
 from spamd.moderation.rules import Rules
 from spamd.moderation.sketches import BINS, Bytes
 from spamd.moderation.traces import as_rows
 from spamd.settings import DEFAULT_MODEL
-from spamd.store.model.counts import Delta, Logged
+from spamd.store.model.counts import Deltas, Logged
+from spamd.store.model.packed import MergedError
 from spamd.store.model.state import EXAMPLE_TOTALS, State
 from spamd.store.model.store import ModelStore
 from spamd.store.moderation.queued import QueueView
@@ -39,6 +41,7 @@ class Model:
         """``on_older`` is told how many changes that this process had seen are gone from Redis."""
         self.store, self._wants_copy, self._on_older, self._seen = store, copy, on_older, ""
         self._position: str | None = None
+        self._recent: Records | None = None
         self._table, self._stamps = Table(0), ["", ""]
         self._rules, self._floods = ("", Rules([])), ("", as_rows(b"", BINS))
 
@@ -81,15 +84,16 @@ class Model:
         self._arrive(state)
         return True
 
-    def committed(self, after: str, deltas: Sequence[Delta], state: State) -> None:
+    def committed(self, after: str, deltas: Deltas, state: State) -> None:
         """Take this process's own change, which spares reading it back from the log."""
         if self._position == after:
             self._position = None
-            self._apply([each.logged for each in deltas] if self._copying else [])
+            self._apply([deltas.logged] if self._copying else [])
             self._arrive(state)
 
     def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
+        self._packing, self._recent = state.packing, None
         fields = ([f"{kind}:{label}" for label in self.estimator.labels] for kind in EXAMPLE_TOTALS)
         examples, repeats, doubt, one_band = map(state.totals, fields)
         self._seen = state.head if any(examples) else ""
@@ -100,9 +104,22 @@ class Model:
         """A row for each feature."""
         if self._copying:
             return self._table.look_up(features.keys)
-        _, first, rows = np.unique(features.keys, return_index=True, return_inverse=True)
-        fetched: Counts = np.array(self.stored.fetch(features.names(first.astype(np.int32))), np.int32).T[rows]
-        return np.ascontiguousarray(fetched)
+        keys, first, rows = np.unique(features.keys, return_index=True, return_inverse=True)
+        counts, labels = self._fetch_packed(keys), len(self.estimator.labels)
+        named = np.flatnonzero(np.isin(features.families.counting[features.spans[first, FAMILY]], NAMED))
+        counts[named, :labels] += np.array(self.stored.fetch(features.names(first[named].astype(np.int32))), np.int32).T
+        return counts[rows]
+
+    def _fetch_packed(self, keys: Keys) -> Counts:
+        while True:
+            stored = self.store.packed(self._packing, self.estimator.labels)
+            try:
+                self._recent = as_records(stored.recent()) if self._recent is None else self._recent
+                pages = np.unique(pages_of(keys, self._packing.pages)).tolist() if self._packing.pages else []
+                found = [among(records, keys) for records in (self._recent, as_records(stored.pages(pages)))]
+                return sums(np.concatenate(found), keys, len(self.stored.columns))
+            except MergedError:
+                self._packing, self._recent = self.store.state().packing, None
 
     def counts_without(self, features: Features, own: Sequence[Share]) -> Counts:
         """For each message, as they would be without its own example."""
@@ -127,8 +144,9 @@ class Model:
     def _load(self) -> State | None:
         """Read the counts page by page while others write. None if that must start over.
 
-        Each page is exact when it is read, and the log keeps it so. A count that no page holds was
-        zero at some moment of the scan; as no count goes below zero, it is exact from then on.
+        The packed counts are those of the head that it starts from. Each page of named counts is exact when it is
+        read, and the log keeps it so. A count that no page holds was zero at some moment of the scan; as no count
+        goes below zero, it is exact from then on.
         """
         state, self._table = self.store.state(), Table(0)
         self._check(state)
@@ -137,7 +155,14 @@ class Model:
         self._copying = self._wants_copy or self.estimator.counts_values
         self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
         head = state.head
-        for found in self.stored.scan(head, range(len(self.stored.columns) if self._copying else 0)):
+        try:
+            for records in (
+                every_record(self.store.packed(state.packing, self.estimator.labels)) if self._copying else ()
+            ):
+                add_records(self._table, records)
+        except MergedError:
+            return None
+        for found in self.stored.scan(head, range(len(self.stored.keys) if self._copying else 0)):
             if found.position is None or (found.position != head and self._is_apart(found.state)):
                 return None
             self._apply(found.changes)
@@ -164,13 +189,13 @@ class Model:
 
     def _apply(self, changes: list[Logged]) -> None:
         for each in changes:
-            keys, amounts = np.frombuffer(each.keys, "<u8").astype(np.uint64), np.frombuffer(each.amounts, "<i4")
-            self._write(each.column, keys, amounts, each.of, replace=False)
+            records = as_records(each.records)
+            self._write(records["column"], records["key"].copy(), records["amount"], each.of, replace=False)
         if self._zeroed > len(self._table) // 4:
             self._table.sweep()
             self._zeroed = 0
 
-    def _write(self, column: int, keys: Keys, values: Counts, of: list[str], *, replace: bool) -> None:
+    def _write(self, column: int | Indices, keys: Keys, values: Counts, of: list[str], *, replace: bool) -> None:
         rows = self._table.insert(keys)
         counts = self._table.counts
         known = counts[rows].any(axis=1) if self.estimator.counts_values else None

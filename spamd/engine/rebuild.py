@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from spamd import estimators
-from spamd.engine.shares import Share, Steps, add_shares, deltas_of, share_of
+from spamd.engine import packed
+from spamd.engine.shares import Steps, deltas_of, share_of
 from spamd.errors import UnavailableError
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Table
-from spamd.features.keys import Features, keys_of
+from spamd.features.keys import keys_of
 from spamd.features.version import VERSION
 from spamd.settings import ModelSettings
+from spamd.store.model.counts import Deltas
 from spamd.store.model.examples import Example
 from spamd.store.model.lock import ModelLock
+from spamd.store.model.packed import MergedError
 from spamd.store.model.state import EXAMPLE_TOTALS, example_totals
 from spamd.store.model.store import Change, ModelStore
 
@@ -33,13 +37,18 @@ def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Exam
     for page in pages:
         done = 0
         while step := page[done : done + steps.size]:
-            if steps.fits(len(step), deltas := deltas_of(estimator, *_read(lock.store, estimator, step))):
+            if steps.fits(len(step), deltas := _deltas(lock.store, estimator, step)):
                 lock.keep()
                 added = [Change(identity, None, example) for identity, example in step]
-                if not lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas).result():
+                found = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas).result()
+                if not found:
                     raise UnavailableError("Something else wrote to the model that was being built. Try again.")
+                if packed.is_due(found[1].packing, len(deltas.packed), is_layer=False):
+                    packed.merge(lock.aside, lock.keep)
                 done += len(step)
         total += done
+    if packed.is_due(lock.aside.state().packing, 0, is_layer=False):
+        packed.merge(lock.aside, lock.keep)
     lock.swap(settings)
     return total
 
@@ -50,11 +59,10 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
         state, settings = lock.state, shared or lock.state.settings
         if state.has_other_tokenizer:
             return [f"It was counted by tokenizer {state.tokenizer}, and this is {VERSION}."]
-        estimator, table, examples = estimators.create(settings), Table(len(settings.labels)), Counter[str]()
+        estimator, examples = estimators.create(settings, state.salt), Counter[str]()
+        table, stored = Table(len(settings.labels)), store.counts(settings.labels)
         for page in filter(None, lock.examples()):
-            features, shares = _read(store, estimator, page)
-            rows = table.insert(features.keys)
-            add_shares(table.counts, rows, features, shares)
+            packed.add_records(table, packed.as_records(_deltas(store, estimator, page).logged.records))
             examples.update(example_totals([example for _, example in page]))
         faults = [
             f"The number of {label} examples is not {examples[f'examples:{label}']:,} everywhere."
@@ -64,20 +72,40 @@ def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
         fields = [f"{kind}:{label}" for kind in EXAMPLE_TOTALS[1:] for label in settings.labels]
         if state.totals(fields) != [examples[each] for each in fields]:
             faults.append("The totals of the examples' weights differ from the sum of the examples.")
-        stored = store.counts(settings.labels)
-        for number, (column, size) in enumerate(zip(stored.columns, stored.sizes(), strict=True)):
-            expected, matching = table.counts[:, number], [np.zeros(0, np.uint64)]
-            for found in stored.scan(state.head, [number]):
-                lock.keep()
-                keys = keys_of(found.names, estimator.salt)
-                matching.append(keys[table.look_up(keys)[:, number] == found.counts])
-            if wrong := max(int(np.count_nonzero(expected)), size) - len(np.unique(np.concatenate(matching))):
+        totals = table.counts.sum(axis=0).tolist()
+        differences = _differences(lock, estimator, table)
+        for column, total, wrong in zip(stored.columns, totals, differences, strict=True):
+            if wrong:
                 faults.append(f"{wrong:,} fields of {column} differ from the sum of the examples.")
-            if state.totals([column]) != [expected.sum()]:
+            if state.totals([column]) != [total]:
                 faults.append(f"The total of {column} differs from the sum of the examples.")
         return faults
 
 
-def _read(store: ModelStore, estimator: Estimator, page: Examples) -> tuple[Features, list[Share]]:
+def _differences(lock: ModelLock, estimator: Estimator, expected: Table) -> list[int]:
+    """For each column, how many stored counts are not as expected."""
+    store, labels = lock.store, estimator.labels
+    while True:
+        found = Table(len(labels))
+        with suppress(MergedError):
+            for records in packed.every_record(store.packed(store.state().packing, labels)):
+                lock.keep()
+                packed.add_records(found, records)
+            break
+    stored, unread = store.counts(labels), np.zeros(2 * len(labels), np.int64)
+    for column, size in enumerate(stored.sizes()):
+        read = [np.zeros(0, np.int32)]
+        for page in stored.scan(lock.state.head, [column]):
+            lock.keep()
+            read.append(found.insert(keys_of(page.names, estimator.salt)))
+            found.counts[read[-1], column] = page.counts
+        unread[column] = size - len(np.unique(np.concatenate(read)))  # those that are no count at all
+    rows = expected.insert(found.keys)
+    expected.counts[rows] -= found.counts[1:]
+    return list(np.maximum(np.count_nonzero(expected.counts, axis=0), unread).tolist())
+
+
+def _deltas(store: ModelStore, estimator: Estimator, page: Examples) -> Deltas:
     shares = [share_of(place, each, estimator, store) for place, (_, each) in enumerate(page)]
-    return estimator.features([example.document for _, example in page]), shares
+    features = estimator.features([example.document for _, example in page])
+    return deltas_of(estimator, features, shares, is_layer=bool(store.recipient))

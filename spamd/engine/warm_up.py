@@ -62,7 +62,7 @@ def _warm_up_words() -> None:
         alphabet.fill(np.arange(*block, dtype=np.uint32))
     estimator, table = estimators.create(ModelSettings()), Table(2)
     features = estimator.features([Document("warm www.up.example", "a", "b"), read("up " * TEXT_CHARACTERS)])
-    table.insert(keys_of(deltas_of(estimator, features, [(0, 0, 1, 1, 1, 1, 0)])[0].names, ""))
+    table.insert(keys_of(deltas_of(estimator, features, [(0, 0, 1, 1, 1, 1, 0)]).named[0][1], ""))
     table.sweep()
     counts = table.look_up(features.keys)
     add_shares(counts, features.of_message(0), features, [])

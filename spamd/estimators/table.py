@@ -30,6 +30,11 @@ class Table:
         """A view of every row's counts. It is not valid after the next ``insert``."""
         return self._rows[: self._used, _COUNTS:]
 
+    @property
+    def keys(self) -> Keys:
+        """Of every row but the first."""
+        return self._rows[1 : self._used, :_NEXT].copy().view(np.uint64).reshape(-1)
+
     def look_up(self, keys: Keys) -> Counts:
         return _look_up(self._rows, self._buckets, keys)
 

@@ -26,9 +26,11 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
 
-BOTH, SURPRISE_ONLY, ALWAYS, COPY, FIRST_BAND, BAND = range(6)
-"""How a family is counted: plainly and by surprise; by surprise alone; plainly, even for a repeat; or as one of a
-fingerprint's hashes."""
+BOTH, DERIVED, SURPRISE_ONLY, ALWAYS, COPY, FIRST_BAND, BAND = range(7)
+"""How a family is counted: plainly and by surprise; the same, but it is no word and its name is not stored; by surprise
+alone; plainly, even for a repeat; or as one of a fingerprint's hashes."""
+NAMED = (BOTH, ALWAYS)
+"""Their plain counts are stored by name."""
 
 
 class Families:
@@ -57,12 +59,21 @@ class Features(NamedTuple):
         spelled = _spell(self.codes, self.spans, chosen, self.families.codes, self.families.bounds)
         return spelled.tobytes().decode("utf-32-le").split("\n")[:-1]
 
+    def unsalted(self, chosen: Indices) -> Keys:
+        """The keys that a personal layer stores, since it outlasts its model's salt."""
+        spelled = _spell(self.codes, self.spans, chosen, self.families.codes, self.families.bounds)
+        seed, powers = _polynomial("")
+        return _spread(_sum_lines(spelled, len(chosen), seed, powers[1]))
+
     def of_message(self, index: int) -> Indices:
         return np.arange(self.offsets[index], self.offsets[index + 1], dtype=np.int32)
 
 
 def keys_of(names: Sequence[str], salt: str) -> Keys:
-    sums = _line_sums(names, salt)
+    return _spread(_line_sums(names, salt))
+
+
+def _spread(sums: Keys) -> Keys:
     return (sums ^ sums >> np.uint64(32)) * _SPREAD
 
 

@@ -2,5 +2,7 @@
 
 import unicodedata2
 
-VERSION = f"3/{unicodedata2.unidata_version}"
-"""Raise the first number with any change to the features: stored counts are then rebuilt."""
+VERSION = f"4/{unicodedata2.unidata_version}"
+"""Raise the first number with any change to the features or to the layout of their counts:
+stored counts are then rebuilt.
+"""

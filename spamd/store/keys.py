@@ -50,6 +50,8 @@ class ModelKeys:
         self.base = base
         self.meta = f"{base}:meta"
         self.log = f"{base}:log"
+        self.packed = f"{base}:packed"
+        self.merging = f"{base}:packed:next"
         self.examples = f"{base}:examples"
         self.applied = f"{base}:applied"
         self.rules = f"{base}:rules"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from spamd.engine import packed
 from spamd.engine.layer import Layer
 from spamd.engine.learn import rehearsal
 from spamd.engine.learn.feedback import Effect, Feedback
@@ -134,6 +135,13 @@ class Learner(NamedTuple):
         sent = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt)
         while not sent.has_reply() and meanwhile():
             pass
-        if (done := sent.result()) and self.shared:
-            self.shared.committed(done[0], weighed.deltas, done[1])
-        return bool(done)
+        if not (done := sent.result()):
+            return False
+        before, state = done
+        if self.shared:
+            self.shared.committed(before, weighed.deltas, state)
+        # A layer's keys have no salt, so it keeps no record of what is forgotten.
+        must_tidy = not state.examples or (not self.shared and not all(each.new for each in weighed.changes))
+        if must_tidy or packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not self.shared):
+            packed.merge(model.store)
+        return True

@@ -10,13 +10,13 @@ from spamd.engine.layer import Layer
 from spamd.engine.learn import rehearsal
 from spamd.engine.model import Model
 from spamd.engine.shares import Share, deltas_of, share_of
-from spamd.store.model.counts import Delta
+from spamd.store.model.counts import Deltas
 from spamd.store.model.store import Change
 
 
 class Weighed(NamedTuple):
     changes: list[Change]
-    deltas: list[Delta]
+    deltas: Deltas
     disagreements: list[str]
     """The labels that the model would not have given."""
 
@@ -53,4 +53,4 @@ def weigh(model: Model | Layer, planned: Sequence[Change]) -> Weighed:
                 changes.append(replace(each, new=weighed, decision=decision))
             if is_ready and winner != labels[place]:
                 disagreements.append(new.label)
-    return Weighed(changes, deltas_of(estimator, features, shares), disagreements)
+    return Weighed(changes, deltas_of(estimator, features, shares, is_layer=bool(store.recipient)), disagreements)

@@ -1,34 +1,35 @@
 -- Replace examples and change the counts by the difference, all or nothing.
--- KEYS  meta, log, examples, applied, the stream for decisions, then for K labels: K orders, K plain counts, K surprises
--- ARGV  JSON {format, tokenizer, salt, settings, stamp, totals: {field: change},
+-- KEYS  meta, log, examples, applied, the stream for decisions, packed, then for K labels: K orders, K named counts
+-- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, totals: {field: change},
 --             receipt: {stream, previous, entry, outcomes} or absent},
---       msgpack [[column number, names, changes]...], the log's entry or '', the decisions or '',
+--       msgpack [[column number, names, changes]...], packed records, the log's entry or '', the decisions or '',
 --       then for each example: id, old version, old label number, record, label number, time
 -- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
 -- read has changed since.
 
-local meta_key, log, examples, applied = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local labels = (#KEYS - 5) / 3
+local meta_key, log, examples, applied, packed = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[6]
+local records, logged, decisions, labels = ARGV[3], ARGV[4], ARGV[5], (#KEYS - 6) / 2
 local given, meta = cjson.decode(ARGV[1]), as_table(redis.call('HGETALL', meta_key))
 local receipt = given.receipt
-local LOG_BYTES, LOG_BYTES_PER_FIELD = 2 ^ 21, 4
+local LOG_BYTES, LOG_BYTES_PER_FIELD, CHUNK_BYTES = 2 ^ 19, 4, 8192
 
 if meta.locked_until and tonumber(meta.locked_until) > tonumber(redis.call('TIME')[1]) then return 'locked' end
 if (meta.settings or '') ~= given.settings or tonumber(meta.format or 0) > tonumber(given.format)
-    or (meta.tokenizer or given.tokenizer) ~= given.tokenizer or (meta.salt or given.salt) ~= given.salt then
+    or (meta.tokenizer or given.tokenizer) ~= given.tokenizer or (meta.salt or given.salt) ~= given.salt
+    or string.sub(given.labels, 1, #(meta.packed_labels or '')) ~= (meta.packed_labels or '') then
   return 'stale'
 end
 if receipt and (redis.call('HGET', applied, receipt.stream) or '') ~= receipt.previous then return 'stale' end
 expect_type(log, 'stream')
 expect_type(KEYS[5], 'stream')
-for i = 6, #KEYS do expect_type(KEYS[i], i <= 5 + labels and 'zset' or 'hash') end
+for i = 6, #KEYS do expect_type(KEYS[i], i > 6 and i <= 6 + labels and 'zset' or 'hash') end
 
 local ids = {}
-for i = 5, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
+for i = 6, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
 local dropped, stored, unlisted, listed = {}, {}, {}, {}
 for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
 for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
-  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n - 1, 6 * n + 4)
+  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n, 6 * n + 5)
   if (old and string.sub(old, 1, VERSION_BYTES) or '') ~= version then return 'stale' end
   if old and old_label ~= label then table.insert(unlisted[old_label], id) end
   if record == '' then
@@ -45,8 +46,8 @@ local columns = cmsgpack.unpack(ARGV[2])
 call_sliced('HDEL', examples, dropped)
 call_sliced('HSET', examples, stored)
 for label = 1, labels do
-  call_sliced('ZREM', KEYS[5 + label], unlisted[tostring(label)])
-  call_sliced('ZADD', KEYS[5 + label], listed[tostring(label)])
+  call_sliced('ZREM', KEYS[6 + label], unlisted[tostring(label)])
+  call_sliced('ZADD', KEYS[6 + label], listed[tostring(label)])
 end
 
 -- Redis is slow to write a number as text, and most changes are small.
@@ -64,9 +65,18 @@ local function add(key, names, changes)
   end
 end
 
-for _, column in ipairs(columns) do add(KEYS[6 + labels + column[1]], column[2], column[3]) end
+for _, column in ipairs(columns) do add(KEYS[7 + labels + column[1]], column[2], column[3]) end
+if records ~= '' then
+  -- Small commits share a chunk, so that one read finds all of a small layer.
+  local chunks = tonumber(meta.chunks or 0)
+  local last = #records < CHUNK_BYTES and redis.call('HGET', packed, 'r' .. chunks)
+  if not last or #last + #records > CHUNK_BYTES then last, chunks = '', chunks + 1 end
+  redis.call('HSET', packed, 'r' .. chunks, last .. records)
+  redis.call('HSET', meta_key, 'packed', meta.packed or given.stamp, 'packed_labels', given.labels, 'chunks', chunks)
+  redis.call('HINCRBY', meta_key, 'recent_bytes', #records)
+end
 for name, change in pairs(given.totals) do add(meta_key, {name}, {change}) end
-if ARGV[4] ~= '' then redis.call('XADD', KEYS[5], '*', 'decisions', ARGV[4]) end
+if decisions ~= '' then redis.call('XADD', KEYS[5], '*', 'decisions', decisions) end
 if receipt then
   redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', receipt.outcomes)
 end
@@ -75,18 +85,17 @@ if #ids == 0 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 local head = next_head(meta.head, given.stamp)
 redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head)
 if given.salt ~= '' and not meta.salt then redis.call('HSET', meta_key, 'salt', given.salt) end
-if ARGV[3] ~= '' then
+if logged ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
-  local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES
-  for i = 6 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
-  if not meta.salt then redis.call('UNLINK', log) end
+  local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 16
+  for i = 7 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
   if redis.call('EXISTS', log) == 0 then bytes = 0 end
-  while bytes > most do
+  while bytes > 0 and bytes + #logged > most do
     local oldest = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
     bytes = oldest and bytes - #oldest[2][4] - 50 or 0
     if oldest then redis.call('XDEL', log, oldest[1]) end
   end
-  redis.call('XADD', log, head, 'after', meta.head or '', 'changes', ARGV[3])
-  redis.call('HSET', meta_key, 'log_bytes', bytes + #ARGV[3] + 50)
+  redis.call('XADD', log, head, 'after', meta.head or '', 'changes', logged)
+  redis.call('HSET', meta_key, 'log_bytes', bytes + #logged + 50)
 end
 return {meta.head or '', redis.call('HGETALL', meta_key)}

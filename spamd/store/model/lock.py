@@ -77,7 +77,9 @@ class ModelLock:
 
     def _all_keys(self, store: ModelStore) -> list[str]:
         keys = store.keys
-        return [keys.meta, keys.log, keys.examples, *map(keys.order, self._labels), *store.counts(self._labels).keys]
+        kinds = "order", "counts", "surprise"  # the last is of format 1
+        by_label = [f"{keys.base}:{kind}:{label}" for kind in kinds for label in self._labels]
+        return [keys.meta, keys.log, keys.examples, keys.packed, keys.merging, *by_label]
 
     def _lock(self, action: str) -> bytes | None:
         answer: bytes | None = self._redis.call(*scripts.LOCK([self.store.keys.meta], action, self._holder, _SECONDS))

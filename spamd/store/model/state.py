@@ -3,6 +3,7 @@
 import secrets
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,11 +13,33 @@ from spamd.settings import ModelSettings
 from spamd.store.model.examples import Example
 from spamd.store.redis.client import as_dict
 
-FORMAT = 2
+FORMAT = 3
 """``engine/migrations.py`` says how each earlier one opens."""
 
 EXAMPLE_TOTALS = ("examples", "repeats", "doubt", "one_band")
 """Each is a field for each label, as ``KIND:LABEL``."""
+
+
+PACKING_FIELDS = ("packed", "packed_labels", "pages", "page_bytes", "chunks", "recent_bytes")
+
+
+class Packing(NamedTuple):
+    """What there is of packed counts."""
+
+    stamp: str
+    """Changes with each merge."""
+    labels: str
+    """A line for each, in the order that the records number them."""
+    pages: int
+    page_bytes: int
+    chunks: int
+    """Of the recent records."""
+    recent_bytes: int
+
+    @classmethod
+    def of(cls, values: Sequence[bytes | None]) -> "Packing":
+        stamp, labels, *sizes = (each or b"" for each in values)
+        return cls(stamp.decode(), labels.decode(), *(int(each or 0) for each in sizes))
 
 
 class State:
@@ -38,6 +61,10 @@ class State:
     @property
     def has_other_tokenizer(self) -> bool:
         return self.tokenizer not in (None, VERSION)
+
+    @property
+    def packing(self) -> Packing:
+        return Packing.of([self._fields.get(field, "").encode() for field in PACKING_FIELDS])
 
     @property
     def settings(self) -> ModelSettings:

@@ -13,9 +13,10 @@ from spamd.results import Cause
 from spamd.settings import ModelSettings
 from spamd.store import scripts
 from spamd.store.keys import ModelKeys
-from spamd.store.model.counts import Delta, StoredCounts
+from spamd.store.model.counts import Deltas, StoredCounts
 from spamd.store.model.examples import VERSION_BYTES, Example, from_record, to_record
-from spamd.store.model.state import FORMAT, State, example_totals, stamp
+from spamd.store.model.packed import PackedCounts, for_store, stored_labels
+from spamd.store.model.state import FORMAT, Packing, State, example_totals, stamp
 from spamd.store.redis.client import RedisClient, Sent
 from spamd.store.scripts import Argument
 
@@ -74,6 +75,9 @@ class ModelStore:
 
     def counts(self, labels: Sequence[str]) -> StoredCounts:
         return StoredCounts(self.redis, self.name, self.keys, labels)
+
+    def packed(self, packing: Packing, labels: tuple[str, ...] | None = None) -> PackedCounts:
+        return PackedCounts(self.redis, self.keys, packing, labels)
 
     def state(self) -> State:
         return State(self.name, self.redis.call("HGETALL", self.keys.meta))
@@ -140,15 +144,18 @@ class ModelStore:
     def send_commit(
         self,
         seen: State,
-        labels: Sequence[str],
+        labels: tuple[str, ...],
         salt: str,
         changes: Sequence[Change],
-        deltas: Sequence[Delta],
+        deltas: Deltas,
         receipt: Receipt | None = None,
     ) -> Sent[tuple[str, State] | None]:
         """Its result is the head before and the state after; or None if anything that was read has changed since."""
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
-        totals, amounts, logged = counts.packed(deltas, is_logged=self._logged)
+        totals = {column: change for column, change in zip(counts.columns, deltas.totals, strict=True) if change}
+        packed_labels = stored_labels(seen, labels, self.name)
+        changed = msgspec.msgpack.encode(deltas.named), for_store(deltas.packed, packed_labels, labels)
+        logged = msgspec.msgpack.encode(deltas.logged) if self._logged else b""
         numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
         rows: list[Argument] = []
         for each in changes:
@@ -163,19 +170,20 @@ class ModelStore:
             "tokenizer": VERSION,
             "salt": "" if self.recipient else salt,
             "settings": seen.stored_settings,
+            "labels": packed_labels,
             "stamp": stamp(),
             "totals": totals,
         } | ({"receipt": receipt} if receipt else {})
         keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
         keys.append(self.keys.outbox if self.recipient else self.keys.labels)  # a layer has no queue to pass
-        keys += [*map(self.keys.order, labels), *counts.keys]
+        keys += [self.keys.packed, *map(self.keys.order, labels), *counts.keys]
         # A backlog may be what filled Redis, and only learning it lets it be trimmed.
         may_overfill = receipt or all(each.is_weighed or not each.new for each in changes)
         script = scripts.COMMIT_FREEING if may_overfill else scripts.COMMIT
         decided = (
             msgspec.msgpack.encode(found) if (found := [each.decision for each in changes if each.decision]) else b""
         )
-        sent = self.redis.send([script(keys, msgspec.json.encode(given), amounts, logged, decided, *rows)])
+        sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided, *rows)])
 
         def result() -> tuple[str, State] | None:
             if (answer := sent.result()[0]) == b"locked":

@@ -1,0 +1,152 @@
+"""The arithmetic of packed counts: finding some, and merging the recent records into the pages."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.compiled import Indices
+from spamd.estimators.table import Counts, Table
+from spamd.features.keys import Keys
+from spamd.store.model.packed import MergedError, PackedCounts
+from spamd.store.model.state import Packing
+from spamd.store.model.store import ModelStore
+
+RECORD = np.dtype([("key", "<u8"), ("column", "u1"), ("amount", "<i4")])
+Records = NDArray[np.void]
+
+# A layer is read for each message, and a shared model as good as never.
+_PAGE_BYTES, _LAYER_PAGE_BYTES = 4096, 512
+_LEAST_RECENT, _MOST_RECENT = 8192, 2**24
+_BYTES_AT_A_TIME = 2**20
+_SIEVE_BITS = 18
+_APART = np.uint64(0x9E3779B97F4A7C15)
+_OPAQUE = np.dtype(f"V{RECORD.itemsize}")  # NumPy moves these several times faster than fields
+
+
+def as_records(packed: bytes) -> Records:
+    return np.frombuffer(packed, RECORD)
+
+
+def pages_of(keys: Keys, pages: int | Keys) -> Keys:
+    return (keys >> np.uint64(32)) * np.uint64(pages) >> np.uint64(32)
+
+
+def among(records: Records, keys: Keys) -> Records:
+    """The records with these keys, and a few more."""
+    sieve, shift = np.zeros(2**_SIEVE_BITS, np.bool_), np.uint64(64 - _SIEVE_BITS)
+    sieve[keys >> shift] = True
+    return _chosen(records, np.flatnonzero(sieve[(records["key"] >> shift).view(np.int64)]))
+
+
+def sums(records: Records, keys: Keys, columns: int, owners: tuple[Indices, Indices] | None = None) -> Counts:
+    """A row for each key. With ``owners``, of the records and of the keys, a record counts only for its owner's."""
+    own = records["key"]
+    if owners:
+        own, keys = own + owners[0].astype(np.uint64) * _APART, keys + owners[1].astype(np.uint64) * _APART
+    table = Table(1)
+    rows = table.insert(keys)
+    table.counts[:, 0] = np.arange(len(table) + 1)
+    found = table.look_up(np.ascontiguousarray(own))[:, 0]
+    wanted = _chosen(records, at := np.flatnonzero(found))
+    cells = found[at] * (columns + 1) + np.minimum(wanted["column"], columns)
+    counts = np.bincount(cells, wanted["amount"], (len(table) + 1) * (columns + 1)).reshape(-1, columns + 1)
+    return counts[rows, :columns].astype(np.int32).clip(0)
+
+
+def add_records(table: Table, records: Records) -> None:
+    records = _chosen(records, np.flatnonzero(records["column"] < table.counts.shape[1]))
+    rows = table.insert(records["key"].copy())
+    np.add.at(table.counts, (rows, records["column"]), records["amount"])
+
+
+def every_record(stored: PackedCounts) -> Iterator[Records]:
+    yield as_records(stored.recent())
+    parts = _parts(stored.packing.pages, stored.packing.page_bytes)
+    for part in range(parts):
+        yield as_records(stored.pages(_share(stored.packing.pages, part, parts)))
+
+
+def is_due(packing: Packing, committed_bytes: int, *, is_layer: bool) -> bool:
+    """A merge writes every page, and whoever has no copy reads every recent record. This keeps both costs small."""
+    most = min(math.isqrt(64 * packing.page_bytes * committed_bytes), packing.page_bytes // 2, _MOST_RECENT)
+    return packing.recent_bytes > max(packing.page_bytes // 64 if is_layer else most, _LEAST_RECENT)
+
+
+def merge(store: ModelStore, between_parts: Callable[[], object] = bool) -> bool:
+    """Gives whether the records that were recent are now in the pages. They are not if another process is at it."""
+    state = store.state()
+    if state.packing.recent_bytes and not state.has_other_tokenizer:
+        with suppress(MergedError):
+            page_bytes = _LAYER_PAGE_BYTES if store.recipient else _PAGE_BYTES
+            return _merge(store.packed(state.packing), page_bytes, between_parts)
+        return False
+    return True
+
+
+def merge_for_sure(store: ModelStore) -> None:
+    """Until then, the records of a forgotten example and those that cancel them are both stored."""
+    while not merge(store):
+        time.sleep(0.05)
+
+
+def _merge(stored: PackedCounts, page_bytes: int, between_parts: Callable[[], object]) -> bool:
+    old, recent = stored.packing, _summed(as_records(stored.recent()))
+    # Powers of two, so that a share of the old pages has the keys of the same share of the new.
+    pages, size = 1 << ((old.page_bytes + recent.nbytes) // page_bytes).bit_length(), 0
+    parts = min(_parts(old.pages, old.page_bytes), pages)
+    bounds = np.searchsorted(pages_of(recent["key"], parts), np.arange(parts + 1, dtype=np.uint64))
+    for part in range(parts):
+        records = as_records(stored.pages(_share(old.pages, part, parts)))
+        records, own = _joined(records, recent[bounds[part] : bounds[part + 1]]), _share(pages, part, parts)
+        starts = np.searchsorted(pages_of(records["key"], pages), np.arange(own.start, own.stop + 1, dtype=np.uint64))
+        size += records.nbytes
+        whole = (pages if size else 0, size) if part == parts - 1 else None
+        if not stored.replace(own.start, records.tobytes(), starts.tolist(), whole):
+            return False
+        between_parts()
+    return True
+
+
+def _parts(pages: int, size: int) -> int:
+    return max(min(1 << (size // _BYTES_AT_A_TIME).bit_length(), pages), 1)
+
+
+def _share(pages: int, part: int, parts: int) -> range:
+    return range(pages * part // parts, pages * (part + 1) // parts)
+
+
+def _order(records: Records) -> Keys:
+    """One number for a key and a column, in the key's page."""
+    order: Keys = records["key"] ^ records["column"]
+    return order
+
+
+def _summed(records: Records) -> Records:
+    """In order, with one record for each count that is not zero."""
+    by_order = np.argsort(order := _order(records))
+    order, amounts = order[by_order], records["amount"].astype(np.int64)[by_order].cumsum()
+    lasts = np.flatnonzero(np.append(order[1:] != order[:-1], len(order) > 0))
+    amounts = np.diff(amounts[lasts], prepend=0)
+    summed = _chosen(records, by_order[lasts[amounts != 0]])
+    summed["amount"] = amounts[amounts != 0]
+    return summed
+
+
+def _joined(records: Records, recent: Records) -> Records:
+    """Both are summed, and so is the result."""
+    order, own = _order(records), _order(recent)
+    places = np.searchsorted(order, own)
+    is_known = np.append(order, np.uint64(0))[places] == own
+    is_known &= places < len(order)
+    new = np.flatnonzero(~is_known)
+    joined = np.insert(records.view(_OPAQUE), places[new], recent.view(_OPAQUE)[new]).view(RECORD)
+    joined["amount"][(places + np.cumsum(~is_known))[is_known]] += recent["amount"][is_known]
+    return _chosen(joined, np.flatnonzero(joined["amount"] > 0))
+
+
+def _chosen(records: Records, places: NDArray[np.intp]) -> Records:
+    return records.view(_OPAQUE).take(places).view(RECORD)
