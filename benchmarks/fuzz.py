@@ -194,8 +194,10 @@ def fuzz(folder, arguments):
     files = [path.relative_to(root) for path in root.glob("spamd/**/*.py") if "from spamd.compiled" in path.read_text()]
     loops = [] if os.environ.get("NUMBA_DISABLE_JIT") else [".".join(path.with_suffix("").parts) for path in files]
     with atheris.instrument_imports(include=["spamd"], exclude=loops):
+        from spamd.compiled import stop_interpreting
         from spamd.errors import InputError
 
+        stop_interpreting()  # unless NUMBA_DISABLE_JIT is set
         by_name = targets(folder)
     chosen = [by_name[name] for name in SEEDS]
     for name in ("text", "html", "mail"):  # compiling must not count as a hang

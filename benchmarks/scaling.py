@@ -11,6 +11,7 @@ import time
 import tracemalloc
 
 from spamd import limits
+from spamd.compiled import stop_interpreting
 from spamd.features.tokenizer import tokenize
 from spamd.message.document import Message, read
 from spamd.message.identity import content_id
@@ -154,6 +155,7 @@ def main():
     parser.add_argument("--bytes", type=int, default=limits.MESSAGE_BYTES - 2**10, help="the larger size")
     parser.add_argument("shapes", nargs="*", default=SHAPES)
     given = parser.parse_args()
+    stop_interpreting()
     handle("wаrm up " * limits.TEXT_CHARACTERS)
     handle(SHAPES["classes"](1000))  # compiling must not count
     print(f"{'shape':24}{'ms':>8}{'at 10x':>8}{'MB':>8}{'at 10x':>8}")

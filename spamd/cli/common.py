@@ -119,6 +119,12 @@ class Call:
     def filter(self, model: str, *, preload: bool = False) -> "spamd.Filter":
         return spamd.Filter(self.settings, model=model, preload=preload)
 
+    def expect_many_messages(self) -> None:
+        """Spares the second that the inner loops would first be interpreted for."""
+        from spamd.compiled import stop_interpreting
+
+        stop_interpreting()
+
     def models(self, *names: str) -> list[str]:
         """These models, which must exist, or all if none is named."""
         known = self.database.model_names()

@@ -41,6 +41,7 @@ def doubts(call: Call, model: str, limit: int) -> None:
     from spamd.admin import doubts
     from spamd.engine.engine import Engine
 
+    call.expect_many_messages()
     found = doubts.doubts(own := Engine(call.database).model(call.models(model)[0]))
     for each in found[: limit or None]:
         if stored := own.store.examples([each.id])[0][0]:

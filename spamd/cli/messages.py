@@ -13,6 +13,8 @@ from spamd.cli import options
 from spamd.cli.common import Call, printable, progress, verdict_line, with_call
 from spamd.cli.examples import forget_since
 
+_FEW_MESSAGES = 100
+
 _id_option = click.option("--id", "identity", help="The message's id. Alone, it names a message seen before.")
 _body_options = options.stacked(
     click.argument("text", required=False),
@@ -64,6 +66,8 @@ def _classify_files(
     with opened(names) as files, call.filter(model) as spam_filter:
         rows = read_rows(files, reading) if sys.stdout.isatty() else progress(read_rows(files, reading), "Classifying")
         for batch in batches(rows, lambda row: row.message.size):
+            if len(batch) > _FEW_MESSAGES:
+                call.expect_many_messages()
             messages = [replace(row.message, recipient=recipient) for row in batch]
             for row, verdict in zip(batch, spam_filter.classify_many(messages, explain=explain), strict=True):
                 verdict.id = row.id or f"{row.file}:{row.line}"

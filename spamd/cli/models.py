@@ -63,6 +63,7 @@ def import_(call: Call, file: IO[bytes], models: tuple[str, ...]) -> None:
         if lost := +lost:
             call.confirm(f"Replace {_described(lost)} on {call.server}?")
         source.seek(0)
+        call.expect_many_messages()
         backup.restore(call.database, list(counts), source)
     _report(call, "imported", counts)
 
@@ -73,6 +74,7 @@ def rebuild_models(call: Call, models: tuple[str, ...]) -> None:
     """Count the examples again, and swap the result in whole."""
     from spamd.engine.rebuild import rebuild
 
+    call.expect_many_messages()
     counts = Counter[str]()
     for store, shared in _stores(call, models):
         counts[store.name] += rebuild(store, shared)
@@ -86,6 +88,7 @@ def check_models(call: Call, models: tuple[str, ...]) -> None:
     from spamd.engine.migrations import is_outdated, migrated
     from spamd.engine.rebuild import check
 
+    call.expect_many_messages()
     faults: dict[str, list[str]] = {}
     for store, shared in _stores(call, models):
         if shared and is_outdated(store.state()):
