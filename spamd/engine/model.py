@@ -162,6 +162,7 @@ class Model:
                 add_records(self._table, records)
         except MergedError:
             return None
+        self._table.counts.clip(0, out=self._table.counts)  # only spoilt records add up to less
         for found in self.stored.scan(head, range(len(self.stored.keys) if self._copying else 0)):
             if found.position is None or (found.position != head and self._is_apart(found.state)):
                 return None

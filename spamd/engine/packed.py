@@ -73,7 +73,8 @@ def every_record(stored: PackedCounts) -> Iterator[Records]:
 def is_due(packing: Packing, committed_bytes: int, *, is_layer: bool) -> bool:
     """A merge writes every page, and whoever has no copy reads every recent record. This keeps both costs small."""
     most = min(math.isqrt(64 * packing.page_bytes * committed_bytes), packing.page_bytes // 2, _MOST_RECENT)
-    return packing.recent_bytes > max(packing.page_bytes // 64 if is_layer else most, _LEAST_RECENT)
+    most = packing.page_bytes // 64 if is_layer else max(most, 4 * committed_bytes)
+    return packing.recent_bytes > max(most, _LEAST_RECENT)
 
 
 def merge(store: ModelStore, between_parts: Callable[[], object] = bool) -> bool:
@@ -100,8 +101,8 @@ def _merge(stored: PackedCounts, page_bytes: int, between_parts: Callable[[], ob
     parts = min(_parts(old.pages, old.page_bytes), pages)
     bounds = np.searchsorted(pages_of(recent["key"], parts), np.arange(parts + 1, dtype=np.uint64))
     for part in range(parts):
-        records = as_records(stored.pages(_share(old.pages, part, parts)))
-        records, own = _joined(records, recent[bounds[part] : bounds[part + 1]]), _share(pages, part, parts)
+        both = stored.pages(_share(old.pages, part, parts)) + recent[bounds[part] : bounds[part + 1]].tobytes()
+        records, own = _summed(as_records(both), is_in_runs=True), _share(pages, part, parts)
         starts = np.searchsorted(pages_of(records["key"], pages), np.arange(own.start, own.stop + 1, dtype=np.uint64))
         size += records.nbytes
         whole = (pages if size else 0, size) if part == parts - 1 else None
@@ -119,33 +120,16 @@ def _share(pages: int, part: int, parts: int) -> range:
     return range(pages * part // parts, pages * (part + 1) // parts)
 
 
-def _order(records: Records) -> Keys:
-    """One number for a key and a column, in the key's page."""
-    order: Keys = records["key"] ^ records["column"]
-    return order
-
-
-def _summed(records: Records) -> Records:
-    """In order, with one record for each count that is not zero."""
-    by_order = np.argsort(order := _order(records))
+def _summed(records: Records, *, is_in_runs: bool = False) -> Records:
+    """In the order of their keys, with one record for each count that is not zero."""
+    order = records["key"] ^ records["column"]  # one number for both, in the key's page
+    by_order = np.argsort(order, kind="stable" if is_in_runs else None)  # the stable sort merges sorted runs
     order, amounts = order[by_order], records["amount"].astype(np.int64)[by_order].cumsum()
     lasts = np.flatnonzero(np.append(order[1:] != order[:-1], len(order) > 0))
     amounts = np.diff(amounts[lasts], prepend=0)
     summed = _chosen(records, by_order[lasts[amounts != 0]])
     summed["amount"] = amounts[amounts != 0]
     return summed
-
-
-def _joined(records: Records, recent: Records) -> Records:
-    """Both are summed, and so is the result."""
-    order, own = _order(records), _order(recent)
-    places = np.searchsorted(order, own)
-    is_known = np.append(order, np.uint64(0))[places] == own
-    is_known &= places < len(order)
-    new = np.flatnonzero(~is_known)
-    joined = np.insert(records.view(_OPAQUE), places[new], recent.view(_OPAQUE)[new]).view(RECORD)
-    joined["amount"][(places + np.cumsum(~is_known))[is_known]] += recent["amount"][is_known]
-    return _chosen(joined, np.flatnonzero(joined["amount"] > 0))
 
 
 def _chosen(records: Records, places: NDArray[np.intp]) -> Records:

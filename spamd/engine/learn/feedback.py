@@ -59,7 +59,8 @@ class Feedback(Struct, gc=False, frozen=True):
 
     @classmethod
     def of(cls, message: Message, label: str | None, by: str = "", group: bool | None = None) -> "Feedback":
-        identity, recipient = id_bytes(message.id or ""), id_bytes(message.recipient or "", "recipient")
+        identity = id_bytes(message.id) if message.id else b""
+        recipient = id_bytes(message.recipient, "recipient") if message.recipient else b""
         return cls.named(identity, recipient, message, label, "", by, group)
 
     @classmethod
@@ -75,12 +76,12 @@ class Feedback(Struct, gc=False, frozen=True):
     ) -> "Feedback":
         """Only the message's body and author are used."""
         body = Body.of(message) if message.has_body else None
-        if not identity:
-            if body is None:
-                raise InputError("The feedback names no message. Send an id, or text, mail or features.")
+        if identity:
+            checked_id(identity)
+        elif body:
             identity = body.content.encode()
-        recipient, by = (
-            recipient and checked_id(recipient, "recipient"),
-            by and id_bytes(by, "by").decode(errors="replace"),
-        )
-        return cls(checked_id(identity), label, body, recipient, entry, by=by, group=group)
+        else:
+            raise InputError("The feedback names no message. Send an id, or text, mail or features.")
+        recipient = recipient and checked_id(recipient, "recipient")
+        by = by and id_bytes(by, "by").decode(errors="replace")
+        return cls(identity, label, body, recipient, entry, by=by, group=group)

@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from spamd.engine import packed
@@ -41,7 +42,7 @@ class Learner(NamedTuple):
         """Apply the feedback in order. That of a stream which was applied before is not applied again."""
         model, results, receipts = self.model, list[Effect | InputError](), None
         erased_at = self.database.erased_at() if any(each.undoes for each in feedback) else 0
-        has_decided = False
+        has_decided, most = False, len(feedback)
         while len(results) < len(feedback):
             if origin and not receipts:
                 receipts = Receipts(model.store, origin)
@@ -49,10 +50,9 @@ class Learner(NamedTuple):
                 has_decided |= bool(applied)
                 continue
             model.refresh()
-            step, had = self._next_step(feedback, len(results)), model.totals.counted
-            stored, now = model.store.examples([each.id for each in step])
-            plans = [plan(each, stored[n], now + n, model.estimator, erased_at) for n, each in enumerate(step)]
-            planned, learnt = [change for _, change in plans if change], [result for result, _ in plans]
+            step, had = self._next_step(feedback, len(results), most), model.totals.counted
+            planned, learnt = plan(step, *model.store.examples([each.id for each in step]), model.estimator, erased_at)
+            most, step = 2 * (len(learnt) if len(learnt) < len(step) else min(most, len(feedback))), step[: len(learnt)]
             others = following(self.model.store, planned)
             if self._undo_rehearsals(planned + others):
                 continue
@@ -63,10 +63,10 @@ class Learner(NamedTuple):
                 receipts = None
                 continue
             results += learnt
-            has_decided |= any(each.decision for each in planned)
-            self.events.update([("labels", model.store.name, each.new.label) for each in planned if each.new])
+            has_decided |= any(map(attrgetter("decision"), planned))
+            self._count("labels", [each.new.label for each in planned if each.new])
             if self.shared:
-                self.events.update([("disagreements", model.store.name, label) for label in weighed.disagreements])
+                self._count("disagreements", weighed.disagreements)
                 if ids := rehearsal.due(self.shared, had, weighed.changes):
                     with contextlib.suppress(FullError, LockedError):  # the labels are learnt, and can do without
                         self.revise(ids, rehearsal.rehearsing(ids, weighed.changes))
@@ -115,17 +115,21 @@ class Learner(NamedTuple):
         ids = [identity for each in causes for identity in each.rehearsed]
         return bool(ids and self.revise(ids, rehearsal.undoing({each.first_learnt for each in causes})))
 
-    def _next_step(self, feedback: Sequence[Feedback], done: int) -> Sequence[Feedback]:
+    def _count(self, event: str, labels: list[str]) -> None:
+        for label, count in Counter(labels).items():
+            self.events[event, self.model.store.name, label] += count
+
+    def _next_step(self, feedback: Sequence[Feedback], done: int, most: int) -> Sequence[Feedback]:
         """The examples of one step are weighed without each other, so a label with few examples takes few more."""
-        estimator, seen, taken = self.model.estimator, set(), dict[str | None, int]()
-        step = feedback[done : done + (1 if estimator.weighs and len(feedback) <= _SINGLY else self.steps.size)]
-        room = dict(zip(estimator.labels, self.model.totals.examples, strict=True)) if estimator.weighs else {}
-        for count, each in enumerate(step):
-            taken[each.label] = taken.get(each.label, 0) + 1
-            if each.id in seen or taken[each.label] > 1 + room.get(each.label or "", 2**30) // _GROWTH:
-                return step[:count]
-            seen.add(each.id)
-        return step
+        estimator = self.model.estimator
+        if not estimator.weighs:
+            return feedback[done : done + min(self.steps.size, most)]
+        step = feedback[done : done + (1 if len(feedback) <= _SINGLY else min(self.steps.size, most))]
+        given, size = [each.label for each in step], len(step)
+        for label, examples in zip(estimator.labels, self.model.totals.examples, strict=True):
+            if given.count(label) > (room := 1 + examples // _GROWTH):
+                size = min(size, [n for n, each in enumerate(given) if each == label][room])
+        return step[:size]
 
     def _commit(self, weighed: Weighed, receipt: Receipt | None = None, meanwhile: Meanwhile = bool) -> bool:
         """False if another process was first."""

@@ -1,6 +1,6 @@
 """Plan: which example a piece of feedback replaces, and with what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -17,8 +17,27 @@ from spamd.weight import Weight
 Revision = Callable[[bytes, Example], tuple[Example | None, bool]]
 """From an id and its example to what replaces it, if anything, and whether that has its weight."""
 
+_UNWEIGHED = Weight()
+
 
 def plan(
+    step: Sequence[Feedback], stored: Sequence[Stored | None], now: int, estimator: Estimator, erased_at: int
+) -> tuple[list[Change], list[Effect | InputError]]:
+    """A commit changes an example once, so this ends before any feedback that would change one again."""
+    changes, results = dict[bytes, Change](), list[Effect | InputError]()
+    for time, (feedback, old) in enumerate(zip(step, stored, strict=True), now):
+        earlier = changes.get(feedback.id)
+        current = (Stored(earlier.new, b"") if earlier.new else None) if earlier else old
+        result, change = _plan(feedback, current, time, estimator, erased_at)
+        if change:
+            if earlier:
+                break
+            changes[feedback.id] = change
+        results.append(result)
+    return list(changes.values()), results
+
+
+def _plan(
     feedback: Feedback, stored: Stored | None, now: int, estimator: Estimator, erased_at: int
 ) -> tuple[Effect | InputError, Change | None]:
     old, document = stored.example if stored else None, None
@@ -33,7 +52,7 @@ def plan(
     if new is old:
         return Effect("unchanged", undo), _only_deciding(feedback, stored) if stored else None
     outcome: Outcome = "forgotten" if new is None else "relabelled" if old else "learned"
-    change = Change(feedback.id, stored, new, document, is_weighed=bool(feedback.undoes))
+    change = Change(feedback.id, stored, new, document, feedback.undoes is not None)
     if feedback.is_scored or (old and old.is_scored) or (new and new.is_scored):
         cause: Cause = "label" if feedback.label else "undo"
         change.decision = decision_on(change, cause, feedback.by, feedback.group)
@@ -91,7 +110,6 @@ def _labelled(
     if body is None:
         raise InputError(UNKNOWN_ID)
     estimator.check([body.document])
-    new = Example(
-        label, Weight(), now, body.content, body.packed, current_at, (), body.owner, (), feedback.by, feedback.is_scored
-    )
+    by, is_scored = feedback.by, feedback.is_scored
+    new = Example(label, _UNWEIGHED, now, body.content, body.packed, current_at, (), body.owner, (), by, is_scored)
     return new.after(old) if old else new, body.document

@@ -31,7 +31,9 @@ def due(model: Model, had: Sequence[int], changes: Sequence[Change]) -> list[byt
     counted = [new.label for _, new in added if not new.weight.is_repeat]
     if not counted or not model.estimator.weighs or not all(model.totals.examples):
         return []
-    places = _in_a_run(model, counted[-1], had[model.estimator.labels.index(counted[-1])], counted.count(counted[-1]))
+    label, places = counted[-1], set[tuple[str, int]]()
+    if all(new.label == label for _, new in added[-_RUN:]):
+        places = _in_a_run(model, label, had[model.estimator.labels.index(label)], counted.count(label))
     if len(changes) == 1:  # not in bulk, which is soon past its youth
         places |= _while_young(model, sum(had), len(counted))
     chosen = random.Random(sum(had)).sample(sorted(places), min(len(places), _MOST_AT_ONCE))

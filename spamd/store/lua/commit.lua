@@ -1,9 +1,10 @@
 -- Replace examples and change the counts by the difference, all or nothing.
 -- KEYS  meta, log, examples, applied, the stream for decisions, packed, then for K labels: K orders, K named counts
--- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, totals: {field: change},
+-- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, totals: {field: change}, sections: [length...],
 --             receipt: {stream, previous, entry, outcomes} or absent},
 --       msgpack [[column number, names, changes]...], packed records, the log's entry or '', the decisions or '',
---       then for each example: id, old version, old label number, record, label number, time
+--       then sections: the id and version of each example that is replaced or dropped; the id and record of each that is
+--       stored; the ids that are dropped; for each label, the ids that leave it; for each label, times and ids that join it
 -- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
 -- read has changed since.
 
@@ -24,30 +25,32 @@ expect_type(log, 'stream')
 expect_type(KEYS[5], 'stream')
 for i = 6, #KEYS do expect_type(KEYS[i], i > 6 and i <= 6 + labels and 'zset' or 'hash') end
 
-local ids = {}
-for i = 6, #ARGV, 6 do ids[#ids + 1] = ARGV[i] end
-local dropped, stored, unlisted, listed = {}, {}, {}, {}
-for label = 1, labels do unlisted[tostring(label)], listed[tostring(label)] = {}, {} end
-for n, old in ipairs(#ids > 0 and redis.call('HMGET', examples, unpack(ids)) or {}) do
-  local id, version, old_label, record, label, time = unpack(ARGV, 6 * n, 6 * n + 5)
-  if (old and string.sub(old, 1, VERSION_BYTES) or '') ~= version then return 'stale' end
-  if old and old_label ~= label then table.insert(unlisted[old_label], id) end
-  if record == '' then
-    dropped[#dropped + 1] = id
-  else
-    local order = listed[label]
-    stored[#stored + 1], stored[#stored + 2] = id, record
-    order[#order + 1], order[#order + 2] = time, id
+local VERSIONS, STORED, DROPPED, starts = 1, 2, 3, {6}
+for n, length in ipairs(given.sections) do starts[n + 1] = starts[n] + length end
+
+local function call_with(section, command, key)
+  for first = starts[section], starts[section + 1] - 1, 4000 do
+    redis.call(command, key, unpack(ARGV, first, math.min(first + 4000, starts[section + 1]) - 1))
+  end
+end
+
+local ids, versions = {}, {}
+for i = starts[VERSIONS], starts[STORED] - 1, 2 do versions[ARGV[i]] = ARGV[i + 1] end
+for i = starts[STORED], starts[DROPPED] - 1, 2 do ids[#ids + 1] = ARGV[i] end
+for i = starts[DROPPED], starts[DROPPED + 1] - 1 do ids[#ids + 1] = ARGV[i] end
+for first = 1, #ids, 4000 do
+  for n, old in ipairs(redis.call('HMGET', examples, unpack(ids, first, math.min(first + 3999, #ids)))) do
+    if (old and string.sub(old, 1, VERSION_BYTES) or nil) ~= versions[ids[first + n - 1]] then return 'stale' end
   end
 end
 local columns = cmsgpack.unpack(ARGV[2])
 
 -- Nothing below can fail.
-call_sliced('HDEL', examples, dropped)
-call_sliced('HSET', examples, stored)
+call_with(STORED, 'HSET', examples)
+call_with(DROPPED, 'HDEL', examples)
 for label = 1, labels do
-  call_sliced('ZREM', KEYS[6 + label], unlisted[tostring(label)])
-  call_sliced('ZADD', KEYS[6 + label], listed[tostring(label)])
+  call_with(DROPPED + label, 'ZREM', KEYS[6 + label])
+  call_with(DROPPED + labels + label, 'ZADD', KEYS[6 + label])
 end
 
 -- Redis is slow to write a number as text, and most changes are small.
@@ -80,7 +83,7 @@ if decisions ~= '' then redis.call('XADD', KEYS[5], '*', 'decisions', decisions)
 if receipt then
   redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', receipt.outcomes)
 end
-if #ids == 0 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
+if #ARGV == 5 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 
 local head = next_head(meta.head, given.stamp)
 redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head)

@@ -1,5 +1,6 @@
 """A learnt example, and its stored form."""
 
+import threading
 import zlib
 from collections.abc import Sequence
 
@@ -10,12 +11,13 @@ from msgspec.structs import replace
 from spamd import limits
 from spamd.message.document import Document
 from spamd.weight import Weight
+from spamd.zstd import zstd
 
 VERSION_BYTES = 8
 ONE_MESSAGE = 2**52
 """From here up, a ``current_at`` is no time. It names the message that its id meant then."""
 _WORTH_COMPRESSING = 256
-_MSGPACK_ARRAY = range(0x90, 0xA0)  # zlib's first byte is never one of these
+_ZSTD, _ZLIB = b"\x28\x78"  # their first bytes, which start no array in MessagePack. Format 1 has zlib.
 
 
 class Earlier(Struct, gc=False, array_like=True):
@@ -93,26 +95,41 @@ _decode_document = msgspec.msgpack.Decoder(Document).decode
 _decode_example = msgspec.msgpack.Decoder(Example).decode
 
 
+class _Compressor(threading.local):
+    """Setting one up takes as long as compressing a mail."""
+
+    def __init__(self) -> None:
+        self.compress = zstd.ZstdCompressor(1).compress
+
+
+_compressor = _Compressor()
+
+
 def pack(document: Document) -> bytes:
-    plain = _encode(document)
-    return plain if len(plain) < _WORTH_COMPRESSING else zlib.compress(plain, 1)
+    plain = _encode((document.text,) if document == Document(document.text) else document)
+    return plain if len(plain) < _WORTH_COMPRESSING else _compressor.compress(plain, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(packed: bytes) -> Document:
-    return _decode_document(packed if packed[0] in _MSGPACK_ARRAY else zlib.decompress(packed))
+    first = packed[0]
+    return _decode_document(
+        zstd.decompress(packed) if first == _ZSTD else zlib.decompress(packed) if first == _ZLIB else packed
+    )
 
 
-def to_record(example: Example, version: bytes) -> bytes:
+def to_record(identity: bytes, example: Example, version: bytes) -> bytes:
     """The random version in front lets a commit check cheaply that nobody replaced the record."""
-    return version + _encode(example)
+    return version + _encode(replace(example, content="") if identity == example.content.encode() else example)
 
 
-def from_record(record: bytes) -> Example:
+def from_record(identity: bytes, record: bytes) -> Example:
     try:
-        return _decode_example(record[VERSION_BYTES:])
+        example = _decode_example(record[VERSION_BYTES:])
     except msgspec.ValidationError:  # format 1, whose weight is a surprise alone
         label, surprise, *rest = msgspec.msgpack.decode(record[VERSION_BYTES:])
-        return msgspec.convert([label, [surprise], *rest], Example)
+        example = msgspec.convert([label, [surprise], *rest], Example)
+    example.content = example.content or identity.decode()
+    return example
 
 
 def one_message(position: int) -> int:

@@ -55,7 +55,7 @@ class ModelLock:
         while cursor != b"0":
             cursor, flat = self._redis.call("HSCAN", self.store.keys.examples, cursor or 0, "COUNT", _PAGE)
             self.keep()
-            yield [(name, from_record(record)) for name, record in as_dict(flat).items() if name not in seen]
+            yield [(name, from_record(name, record)) for name, record in as_dict(flat).items() if name not in seen]
             seen.update(flat[::2])
 
     def swap(self, settings: ModelSettings) -> None:

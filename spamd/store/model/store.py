@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -96,7 +97,8 @@ class ModelStore:
     def examples(self, ids: Sequence[bytes]) -> tuple[list[Stored | None], int]:
         """The examples with these ids, and Redis' time in microseconds."""
         records, (seconds, micro) = self.redis.pipeline([("HMGET", self.keys.examples, *ids), ("TIME",)])
-        found = [Stored(from_record(each), each[:VERSION_BYTES]) if each else None for each in records]
+        pairs = zip(ids, records, strict=True)
+        found = [each and Stored(from_record(identity, each), each[:VERSION_BYTES]) for identity, each in pairs]
         return found, int(seconds) * 10**6 + int(micro)
 
     def ids_at(self, places: Sequence[tuple[str, int]]) -> list[bytes]:
@@ -156,12 +158,7 @@ class ModelStore:
         packed_labels = stored_labels(seen, labels, self.name)
         changed = msgspec.msgpack.encode(deltas.named), for_store(deltas.packed, packed_labels, labels)
         logged = msgspec.msgpack.encode(deltas.logged) if self._logged else b""
-        numbers = {label: b"%d" % number for number, label in enumerate(labels, 1)}
-        rows: list[Argument] = []
-        for each in changes:
-            identity, old, new = each.id, each.old, each.new
-            rows += (identity, old.version, numbers[old.example.label]) if old else (identity, b"", b"0")
-            rows += (to_record(new, version), numbers[new.label], b"%d" % new.time) if new else (b"", b"0", b"0")
+        rows, sections = _rows(changes, labels, version)
         gained = example_totals([each.new for each in changes if each.new])
         gained.subtract(example_totals([each.old.example for each in changes if each.old]))
         totals |= {field: change for field, change in gained.items() if change}
@@ -173,6 +170,7 @@ class ModelStore:
             "labels": packed_labels,
             "stamp": stamp(),
             "totals": totals,
+            "sections": sections,
         } | ({"receipt": receipt} if receipt else {})
         keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
         keys.append(self.keys.outbox if self.recipient else self.keys.labels)  # a layer has no queue to pass
@@ -183,7 +181,7 @@ class ModelStore:
         decided = (
             msgspec.msgpack.encode(found) if (found := [each.decision for each in changes if each.decision]) else b""
         )
-        sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided, *rows)])
+        sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided) + rows])
 
         def result() -> tuple[str, State] | None:
             if (answer := sent.result()[0]) == b"locked":
@@ -191,3 +189,23 @@ class ModelStore:
             return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))
 
         return Sent(sent.has_reply, result)
+
+
+def _rows(changes: Sequence[Change], labels: Sequence[str], version: bytes) -> tuple[tuple[Argument, ...], list[int]]:
+    """The examples' part of ``commit.lua``'s arguments, and the length of each of its sections."""
+    stored, dropped, versions = list[Argument](), list[Argument](), list[Argument]()
+    unlisted: dict[str, list[Argument]] = {label: [] for label in labels}
+    listed: dict[str, list[Argument]] = {label: [] for label in labels}
+    for each in changes:
+        identity, old, new = each.id, each.old, each.new
+        if new:
+            stored += identity, to_record(identity, new, version)
+            listed[new.label] += b"%d" % new.time, identity
+        else:
+            dropped.append(identity)
+        if old:
+            versions += identity, old.version
+            if not new or new.label != old.example.label:
+                unlisted[old.example.label].append(identity)
+    sections = [versions, stored, dropped, *unlisted.values(), *listed.values()]
+    return tuple(chain(*sections)), [*map(len, sections)]

@@ -7,7 +7,6 @@ import io
 import lzma
 import os
 import re
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,11 +19,7 @@ from spamd import limits
 from spamd.errors import InputError
 from spamd.training.files.foreign import refuse_foreign
 from spamd.training.files.rows import bad_row
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from spamd.zstd import zstd
 
 _PACKERS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip,
