@@ -13,7 +13,7 @@ from spamd.features.keys import Keys
 Counts = NDArray[np.int32]
 
 _LOW, _HIGH, _NEXT, _COUNTS = range(4)
-_AHEAD = 16
+_BLOCK = 1024  # keys whose rows fit the processor's cache
 
 
 class Table:
@@ -59,28 +59,38 @@ class Table:
 
 @compiled
 def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
-    halves, mask, width = keys.view(np.int32), len(buckets) - 1, np.uint64(rows.shape[1])
-    cells = rows.reshape(-1)
-    counts, firsts = (
-        np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32),
-        np.zeros(len(keys) + 2 * _AHEAD, np.uint32),
-    )
-    for index in range(len(keys)):
-        firsts[index] = buckets[np.uint32(halves[2 * index] & mask)]
-    for index in range(len(keys)):
-        # Cache misses are most of the cost in a large model, so the first two rows of later chains are sent for now.
-        # Offsets are unsigned: Numba then skips its test for a negative index.
-        far, near = np.uint64(firsts[index + 2 * _AHEAD]) * width, np.uint64(firsts[index + _AHEAD]) * width
-        second = np.uint64(cells[near + np.uint64(_NEXT)]) * width
-        for row in far, second:
-            prefetch(cells, row)
-            prefetch(cells, row + width - np.uint64(1))
-        at = np.uint64(firsts[index]) * width
-        while at and (cells[at] != halves[2 * index]) | (cells[at + np.uint64(_HIGH)] != halves[2 * index + 1]):
-            at = np.uint64(cells[at + np.uint64(_NEXT)]) * width
+    """Many chains are followed together, a row at a time: no branch can be mispredicted, and cache misses overlap."""
+    halves, cells, mask, width = keys.view(np.int32), rows.reshape(-1), len(buckets) - 1, np.uint64(rows.shape[1])
+    counts = np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32)
+    # Unsigned: Numba then skips its test for a negative index.
+    reached, searching = np.empty(len(keys), np.uint64), np.empty(_BLOCK, np.uint32)
+
+    def reach(key: int, row: int) -> None:
+        reached[key] = at = np.uint64(row) * width
+        prefetch(cells, at)
+        prefetch(cells, at + width - np.uint64(1))
+
+    for first in range(0, len(keys), _BLOCK):
+        block, count = range(np.uint32(first), np.uint32(min(first + _BLOCK, len(keys)))), 0
+        for key in block:
+            reach(key, buckets[np.uint32(halves[2 * key] & mask)])
+            searching[np.uint32(count)], count = key, count + int(reached[key] != 0)
+        while count:
+            left = 0
+            for n in range(count):
+                key = searching[n]
+                at = reached[key]
+                differs = int((cells[at] != halves[2 * key]) | (cells[at + np.uint64(_HIGH)] != halves[2 * key + 1]))
+                after = np.uint64(cells[at + np.uint64(_NEXT)]) * width
+                reached[key] = at = at + np.uint64(differs) * (after - at)
+                prefetch(cells, at)
+                prefetch(cells, at + width - np.uint64(1))
+                searching[np.uint32(left)], left = key, left + (differs & int(after != 0))
+            count = left
         for column in range(0, counts.shape[1], 2):
-            own = at + np.uint64(_COUNTS + column)
-            counts[index, column], counts[index, column + 1] = cells[own], cells[own + np.uint64(1)]
+            for key in block:
+                at = reached[key] + np.uint64(_COUNTS + column)
+                counts[key, np.uint32(column)], counts[key, np.uint32(column + 1)] = cells[at], cells[at + np.uint64(1)]
     return counts
 
 
