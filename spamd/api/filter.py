@@ -15,7 +15,7 @@ from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
-from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES
+from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES, TEXT_CHARACTERS
 from spamd.message.document import Document, Message, read
 from spamd.message.identity import id_bytes
 from spamd.results import Outcome, Verdict
@@ -62,12 +62,15 @@ class Filter(Interface):
 
         def document(place: int, each: Given) -> Document:
             message = as_message(each)
-            given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
+            if message.id is not None or message.recipient:
+                given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
             return read(message.text, message.mail, message.features, message.author)
 
         rest = iter(many(messages))
         while batch := [
-            read(each) if type(each) is str else document(n, each) for n, each in enumerate(islice(rest, BATCH_ENTRIES))
+            # A short text is read as it stands, and a call would add a tenth to its cost.
+            Document(each) if type(each) is str and len(each) <= TEXT_CHARACTERS else document(n, each)
+            for n, each in enumerate(islice(rest, BATCH_ENTRIES))
         ]:
             start = len(verdicts)
             options = dict.fromkeys(range(len(batch)), Asked(True, b"")) if explain else {}

@@ -19,9 +19,13 @@ from spamd.store.model.store import ModelStore
 from spamd.store.sent import SentMail
 from spamd.text.words import Tokens, cut
 
-_CHUNK_CHARACTERS = 60_000  # small enough for the arrays to stay in the processor's cache
+_CHUNK_CHARACTERS = 120_000  # so that the arrays take a few megabytes
 _MORE = 1000  # for a mail's envelope, or features
 _CERTAIN = 20.0
+
+# Once glibc has freed a block of this size, it reuses smaller ones. Else each chunk's arrays are new pages from the
+# kernel, which take a quarter of the time.
+np.empty(2**24, np.uint8)
 
 
 class Asked(NamedTuple):
@@ -47,7 +51,8 @@ def classify(
     sent: SentMail,
 ) -> Classified:
     """Every interface's verdicts are made here, so whatever may overrule the words belongs here too."""
-    estimator, verdicts, traces = model.estimator, list[Verdict](), list[Bytes]()
+    estimator, traces = model.estimator, []
+    verdicts: list[Verdict] = []
     for chunk in _chunks(documents):
         features, start = estimator.features(chunk), len(verdicts)
         counts, tokens = model.counts(features), features.tokens or words_of(chunk)

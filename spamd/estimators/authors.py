@@ -2,7 +2,7 @@
 
 import math
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, inner
 from spamd.estimators.base import Flags, Floats
 from spamd.estimators.table import Counts
 from spamd.features.fingerprint import HASHES
@@ -13,7 +13,7 @@ _BAD_RECORD, _GOOD_RECORD = 3, 10
 _WEIGHT, _MOST = 0.5, 1.5
 
 
-@compiled
+@inner
 def add_records(counts: Counts, offsets: Indices, spans: Indices, evidence: Floats, spam: int) -> None:
     """A name that can be forged adds nothing. Its words are evidence already."""
     for message in range(len(offsets) - 1):
@@ -23,7 +23,7 @@ def add_records(counts: Counts, offsets: Indices, spans: Indices, evidence: Floa
             evidence[row, spam] = min(max(_WEIGHT * math.log((counts[row, spam] + 1) / (others + 1)), -_MOST), _MOST)
 
 
-@compiled
+@inner
 def doubt_by_records(
     counts: Counts, offsets: Indices, spans: Indices, winners: Indices, spam: int, unsure: Flags
 ) -> None:

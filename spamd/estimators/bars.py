@@ -1,7 +1,6 @@
 """The log odds above which the default estimator's verdicts are sure."""
 
 import math
-from typing import NamedTuple
 
 from spamd.compiled import inner
 from spamd.estimators.base import Totals
@@ -13,13 +12,9 @@ _LEAST_SURE_SPAM, _ALWAYS_SURE_SPAM = 1.33, 4.85
 _GROWN = 900
 _PLAIN_CREDIT, _NEAR_DUPLICATE_CREDIT = 1.23, 0.7
 
-
-class Bars(NamedTuple):
-    other: float
-    """For any label but spam. The rest make up the bar for spam."""
-    usual: float
-    lowest: float
-    highest: float
+Bars = tuple[float, float, float, float]
+OTHER, _USUAL, _LOWEST, HIGHEST = range(4)
+"""The bar for any label but spam, and what makes up that for spam. Numba is slow to take a named tuple."""
 
 
 def bars_of(totals: Totals, spam: int, cut_off: float) -> Bars:
@@ -33,14 +28,14 @@ def bars_of(totals: Totals, spam: int, cut_off: float) -> Bars:
     # Where spam is reported and little else, normal words are missing from the model and look like spam.
     lopsided = 0.7 + 1.8 * math.log((totals.counted[spam] + 1) / (examples - totals.counted[spam])) + 1.6 * bias
     lowest = max(_LEAST_SURE_SPAM, lopsided, cut_off)
-    return Bars(_SURE_OTHER + young, usual, lowest, max(_ALWAYS_SURE_SPAM, lowest))
+    return _SURE_OTHER + young, usual, lowest, max(_ALWAYS_SURE_SPAM, lowest)
 
 
 @inner
 def spam_bar(bars: Bars, plain: float, near_duplicates: int) -> float:
     """``plain`` is the plain counts' part of the score, which a few wrong labels cannot sway."""
-    bar = min(bars.usual - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM) - _NEAR_DUPLICATE_CREDIT * min(near_duplicates, 3)
-    return max(bar, bars.lowest)
+    bar = min(bars[_USUAL] - _PLAIN_CREDIT * plain, _ALWAYS_SURE_SPAM)
+    return max(bar - _NEAR_DUPLICATE_CREDIT * min(near_duplicates, 3), bars[_LOWEST])
 
 
 def plain_totals(totals: Totals) -> list[int]:

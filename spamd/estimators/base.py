@@ -138,7 +138,7 @@ def _decide(
     for message in range(messages):
         for label in range(labels):
             total = prior[label]
-            for feature in range(offsets[message], offsets[message + 1]):
+            for feature in range(np.uint32(offsets[message]), np.uint32(offsets[message + 1])):
                 total += evidence[feature, label]
             joint[label] = total
         winner, best, top = normal, joint[normal], joint[normal]

@@ -21,12 +21,15 @@ _DISPUTED = 2  # votes on both sides: corrections have gone back and forth, so t
 _NARROWLY = 0.1
 
 
-@compiled
+@inner
 def apply_corrections(counts: Counts, offsets: Indices, spans: Indices, evidence: Floats, standing: Floats) -> None:
     """Give a corrected message just enough evidence to win. ``standing`` is each label's score without any."""
     for message in range(len(offsets) - 1):
-        start, end = offsets[message], offsets[message + 1]
-        label = _corrected_to(counts, end - HASHES, spans, start, end)
+        start, end, votes = offsets[message], offsets[message + 1], 0
+        for column in range(np.uint32(len(standing)), np.uint32(counts.shape[1])):
+            for n in range(HASHES):
+                votes |= counts[np.uint32(end - HASHES + n), column]
+        label = _corrected_to(counts, end - HASHES, spans, start, end) if votes else -1  # few have any
         if label >= 0:
             joint = standing.copy()
             for feature in range(start, end):

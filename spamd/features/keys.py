@@ -21,7 +21,8 @@ Keys = NDArray[np.uint64]
 START, END, FAMILY, PLACE = range(4)
 """The columns of a span. Its place is its token's number in the body, or -1."""
 
-_LONGEST = 256
+LONGEST = 256
+"""No span has more characters."""
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _NEWLINE = ord("\n")
 
@@ -89,7 +90,7 @@ _seeds = lru_cache(maxsize=1024)(_line_sums)
 def _polynomial(salt: str) -> tuple[np.uint64, Keys]:
     """Its first term, and the powers of its base."""
     seed, base = np.frombuffer(hashlib.sha256(salt.encode()).digest(), "<u8", 2).tolist()
-    return np.uint64(seed), np.array([1, *[base >> 3 << 3 | 5] * _LONGEST], np.uint64).cumprod()
+    return np.uint64(seed), np.array([1, *[base >> 3 << 3 | 5] * LONGEST], np.uint64).cumprod()
 
 
 def from_names(names: Sequence[Sequence[str]], salt: str) -> Features:
@@ -106,10 +107,12 @@ def _whole_names() -> Families:
     return Families([("", BOTH)])
 
 
-def distinct(codes: Codes, spans: Indices, offsets: Indices, families: Families, salt: str) -> Features:
+def distinct(
+    codes: Codes, spans: Indices, offsets: Indices, families: Families, salt: str, tokens: Tokens | None = None
+) -> Features:
     """Keep the first span of each name in each message. Takes over ``spans`` and ``offsets``."""
     keys = _keep_distinct(codes, spans, offsets, _seeds(families.prefixes, salt), _polynomial(salt)[1])
-    return Features(offsets, keys, spans[: len(keys)], codes, families)
+    return Features(offsets, keys, spans[: len(keys)], codes, families, tokens)
 
 
 @compiled
@@ -135,7 +138,7 @@ def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys, 
     for span in range(len(keys)):
         start, end = np.uint32(spans[span, START]), np.uint32(spans[span, END])
         total = (seeds[np.uint32(spans[span, FAMILY])] - sums[start]) * powers[
-            min(end - start, np.uint32(_LONGEST))
+            min(end - start, np.uint32(LONGEST))
         ] + sums[end]
         keys[span] = (total ^ total >> np.uint64(32)) * _SPREAD
     bits = 10

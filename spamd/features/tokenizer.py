@@ -80,7 +80,7 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
                 of_mail[n, 0] = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in own.disguises)
     tokens = cut(texts, _ENVELOPE * count, _VALUES * count)
     authors = code_points("\n".join([*names, ""]) if joined else "")
-    return distinct(*_spans(*tokens, of_mail, authors), FAMILIES, salt)._replace(tokens=tokens)
+    return distinct(*_spans(*tokens, of_mail, authors), FAMILIES, salt, tokens)
 
 
 def author_name(author: str) -> str:

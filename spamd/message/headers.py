@@ -2,9 +2,9 @@
 
 import re
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from spamd import limits
 from spamd.compiled import Indices, compiled, inner
@@ -27,13 +27,13 @@ def number(name: bytes) -> int:
     return reduce(lambda sofar, byte: (sofar * _FACTOR + byte) & _MASK, name, 0)
 
 
-class Headers(NamedTuple):
+class Headers(Struct, gc=False):
     block: bytes
     fields: Indices
 
     @classmethod
     def of(cls, block: bytes) -> "Headers":
-        return cls(block, _fields(block))
+        return cls(block, _fields(block, 0, len(block), True)[0])
 
     def first(self, name: bytes) -> bytes:
         """The value, or nothing. The name is in lower case."""
@@ -53,13 +53,13 @@ class Headers(NamedTuple):
 def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
     """The header fields at ``start``, and the offset of the body."""
     stop = start + limits.HEADER_BYTES
-    end = _block_end(raw, start, min(stop, len(raw)))
+    fields, end = _fields(raw, start, min(stop, len(raw)), False)
     # The block ends at the limit, or before a name that the limit cuts.
     if end > stop - _NAME_BYTES and (blank := _BLANK_LINE.search(raw, end - 1)) and blank.start() > stop - _NAME_BYTES:
         half = limits.HEADER_BYTES // 2
         block, body = raw[start : start + half] + b"\n" + raw[blank.start() - half : blank.start()], blank.end()
     elif raw.startswith((b"\n", b"\r\n"), end):
-        block, body = raw[start:end], raw.index(b"\n", end) + 1
+        return Headers(raw[start:end], fields), raw.index(b"\n", end) + 1
     elif (
         end > start
         and (blank := _BLANK_LINE.search(raw, end - 1, end + _AFTER_STRAY_LINE))
@@ -68,45 +68,44 @@ def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:
     ):
         block, body = raw[start : blank.start()], blank.end()  # a stray line among the headers
     else:
-        block, body = raw[start:end], end
+        return Headers(raw[start:end], fields), end
     return Headers.of(block), body
 
 
 @compiled
-def _block_end(raw: bytes, at: int, stop: int) -> int:
-    """The first line that is no field, no continuation and no mbox separator."""
+def _fields(raw: bytes, first: int, stop: int, past_strays: bool) -> tuple[Indices, int]:
+    """Those of the block from ``first``, and its end: the first line that is no field, continuation or separator."""
+    fields, count, at, in_field = np.empty((max(stop - first, 0) // 3 + 1, 5), np.int32), 0, first, False
     while at < stop:
-        if not (raw[at] in (_SPACE, _TAB) or _name(raw, at, stop)[2]):
-            after = at + (raw[at] == _QUOTE)
-            for letter in _FROM:
-                if after >= stop or raw[after] != letter:
-                    return at
-                after += 1
-            if _line_end(raw, at, stop) == stop:
-                return at
-        at = min(_line_end(raw, at, stop) + 1, stop)
-    return at
-
-
-@compiled
-def _fields(block: bytes) -> Indices:
-    fields, count, at, size = np.empty((len(block) // 3 + 1, 5), np.int32), 0, 0, len(block)
-    while at < size:
-        name, name_end, start = _name(block, at, size)
-        end = _line_end(block, at, size)
+        name, name_end, start = _name(raw, at, stop)
+        end = _line_end(raw, name_end, stop)
         if start:
-            while start < size and block[start] in (_SPACE, _TAB):
+            while start < stop and raw[start] in (_SPACE, _TAB):
                 start += 1
-            while end + 1 < size and block[end + 1] in (_SPACE, _TAB):
-                end = _line_end(block, end + 1, size)
-            for column, value in enumerate((name, at, name_end, start, end)):
-                fields[count, column] = value
-            count += 1
-        at = end + 1
-    return fields[:count]
+            fields[count, NAME], fields[count, NAME_START], fields[count, NAME_END] = name, at - first, name_end - first
+            fields[count, START], count, in_field = start - first, count + 1, True
+        elif raw[at] not in (_SPACE, _TAB):
+            if not past_strays and (end == stop or not _is_separator(raw, at, stop)):
+                break
+            in_field = False
+        if in_field:
+            fields[count - 1, END] = end - first
+        at = min(end + 1, stop)
+    return fields[:count].copy(), at  # the room was for all that follows
 
 
-@compiled
+@inner
+def _is_separator(raw: bytes, at: int, stop: int) -> bool:
+    """Of an mbox."""
+    at += raw[at] == _QUOTE
+    for letter in _FROM:
+        if at >= stop or raw[at] != letter:
+            return False
+        at += 1
+    return True
+
+
+@inner
 def _name(raw: bytes, start: int, stop: int) -> tuple[int, int, int]:
     """Its number, its end, and what follows its colon; or 0 for that if the line starts no field."""
     name, at = 0, start

@@ -5,9 +5,9 @@ go through ``css``.
 """
 
 import re
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from spamd import limits
@@ -29,12 +29,12 @@ _OVERRIDE, _END_OF_OVERRIDE = 0x202E, 0x202C
 _IMG = number(TAG, "img")
 
 
-class Link(NamedTuple):
+class Link(Struct, gc=False, frozen=True):
     target: str
     shown: str
 
 
-class Rendered(NamedTuple):
+class Rendered(Struct, gc=False):
     text: str
     hidden: str
     links: list[Link]
@@ -56,14 +56,14 @@ def read_html(html: str, share: float = 1) -> Rendered:
     if hides or styled:
         hidden = " ".join(text_of(_between(codes, tags, states, False)[0]).split())
     joined, places = _between(codes, tags, states, True)
-    text, links = text_of(joined), dict[Link, None]()
+    text, links = text_of(joined), []
     for start, stop, first, last, is_meta in _links(tags, states, places).tolist():
         target = resolved(html[start:stop]).strip()
         if is_meta:
             target = found[1] if (found := _REFRESH.match(target)) else ""
         if target:
-            links[Link(target[:_TARGET_CHARACTERS], text[first:last].strip())] = None
-    return Rendered(text.strip(), hidden, list(links), is_cut)
+            links.append(Link(target[:_TARGET_CHARACTERS], text[first:last].strip()))
+    return Rendered(text.strip(), hidden, list(dict.fromkeys(links)), is_cut)
 
 
 def _parsed(codes: Codes, quirks: bool) -> tuple[Tags, Elements, States, bool, bool, NDArray[np.bool_]]:

@@ -29,7 +29,7 @@ def host_of(address: str) -> str:
 
 
 def may_link(text: str) -> bool:
-    return "://" in text or "ww." in text
+    return (":" in text and "://" in text) or ("." in text and "ww." in text)  # one character is quicker to find
 
 
 def hosts_in(text: str) -> list[str]:

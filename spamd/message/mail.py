@@ -33,8 +33,8 @@ def read_mail(raw: bytes, with_forwarded: bool = False, mails: int = 1) -> Docum
     """``mails`` is how many came in one report with it."""
     parts = list(mime.parts(raw))
     charset = next((part.charset for part in parts if part.charset), b"")
-    shown, texts, structure, links = shown_parts(parts, charset, mails), list[str](), [], list[Link]()
-    disguises, is_cut = set[str](), False
+    shown, texts, structure, disguises, is_cut = shown_parts(parts, charset, mails), [], [], set(), False
+    links: list[Link] = []
     for place, part in enumerate(parts):
         if len(part.headers.fields):
             encoding = b"%s %s" % (part.charset[:40], part.encoding[:40])
@@ -59,16 +59,17 @@ def read_mail(raw: bytes, with_forwarded: bool = False, mails: int = 1) -> Docum
     may_name = b"." in name or b"=?" in name or not name.isascii()
     if may_name and phishing.shows_another_address(decode_header(name, charset), address):
         disguises.add(phishing.SENDER)
-    lines, hosts = list(dict.fromkeys(structure))[:_LINES], dict[str, str]()
+    lines, hosts = list(dict.fromkeys(structure))[:_LINES], {}
     if links := links[:_MOST_LINKS]:
         hosts = {target: host_of(target) for target in dict.fromkeys([link.target for link in links])}
         lines += [f"link: {target[:_LINK]}" for target in list(hosts)[:_LINES]]
-        if any(phishing.shows_another_domain(text, hosts[target]) for target, text in links if text and hosts[target]):
+        named = (each for each in links if each.shown and hosts[each.target])
+        if any(phishing.shows_another_domain(each.shown, hosts[each.target]) for each in named):
             disguises.add(phishing.LINK)
-    envelope = decode_header(envelope_of(*headers).tobytes(), charset)
+    envelope = decode_header(envelope_of(headers.block, headers.fields).tobytes(), charset)
     envelope = "\n".join([envelope, *[" ".join(line.split()) for line in lines]])
     subject = " ".join(decode_header(headers.first(b"subject")[:_SUBJECT_BYTES], charset).split())
-    own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS]
+    own_hosts = tuple(filter(None, dict.fromkeys(hosts.values())))[:MOST_HOSTS] if hosts else ()
     document = Document(
         "\n".join(texts), subject, envelope.strip(), None, own_hosts, tuple(sorted(disguises)), is_cut, address, True
     )

@@ -7,7 +7,9 @@ malformed mail that spam is full of. This one makes a single pass without recurs
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from spamd import limits
 from spamd.message.decoding import decode_header, decode_transfer, parameters_of
@@ -37,7 +39,7 @@ MESSAGES = ("message/rfc822", "message/global")
 _ENCODINGS = (b"base64", b"quoted-printable")
 
 
-class Part(NamedTuple):
+class Part(Struct, gc=False):
     """One node of a mail. ``start`` and ``end`` delimit its own content in ``source``."""
 
     headers: Headers
@@ -74,7 +76,7 @@ def parts(raw: bytes) -> Iterator[Part]:
                 waiting.append(b"\n".join(part.contents(limits.PART_BYTES)))
                 yield part
             else:
-                yield part._replace(media_type="text/plain")
+                yield replace(part, media_type="text/plain")
 
 
 def headers_start(raw: bytes) -> int:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from spamd import limits
 from spamd.message.decoding import declared_charset, decode_text
@@ -28,7 +30,7 @@ _MARKUP = re.compile(r"</[a-z]\w*+>|<br\s*+/?>|<a\s++href", re.I)
 _ESCAPE = re.compile(r"\\([\\;,nN])")
 
 
-class Shown(NamedTuple):
+class Shown(Struct, gc=False):
     text: str
     links: Sequence[Link] = ()
     hidden: str = ""
@@ -49,7 +51,8 @@ def shown_parts(parts: Sequence[Part], charset: bytes, mails: int = 1) -> dict[i
         kind = kind_of(parts[0]) or ("plain" if parts[0].media_type.startswith("multipart/") else None)
         return {0: _read(parts[0], kind, charset, limits.PART_BYTES, mails)} if kind else {}
     kinds = {place: kind for place, part in enumerate(parts) if (kind := kind_of(part))}
-    share, shown = _share([parts[place] for place in kinds]), dict[int, Shown]()
+    share = _share([parts[place] for place in kinds])
+    shown: dict[int, Shown] = {}
     pages = mails * sum(kind != "plain" for kind in kinds.values())
     for place in reversed(kinds):
         if not _is_replaced(parts, place, kinds, shown):

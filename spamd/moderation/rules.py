@@ -45,7 +45,8 @@ class Rules:
 
     def deciding(self, documents: Sequence[Document], tokens: Tokens) -> dict[int, Rule]:
         """By the places of the documents that have one."""
-        found = {n: [TEST_RULE] for n, each in enumerate(documents) if TEST_RULE.value in each.text}
+        test = TEST_RULE.value  # one of its characters is much quicker to look for
+        found = {n: [TEST_RULE] for n, each in enumerate(documents) if "*" in each.text and test in each.text}
         worded = self._phrases.found_in(tokens, len(documents)) if self._phrases else {}
         for n, numbers in worded.items():
             found.setdefault(n, []).extend(self._worded[m][0] for m in numbers if self._worded[m][0].kind == "phrase")
