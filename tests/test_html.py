@@ -8,7 +8,7 @@ import pytest
 
 from spamd.message import html as reader
 from spamd.message.document import read
-from spamd.message.html import Link, read_html
+from spamd.message.html import Link, Rendered, read_html
 from spamd.text.direction import as_shown
 from tests.test_mail import part
 
@@ -202,11 +202,11 @@ def test_references_are_read_as_the_standard_library_reads_them():
 def test_rules_past_the_limit_are_evidence_and_simple_ones_still_hold():
     rules = "i " * 30 + "{opacity:1} u " + "i " * 30 + "{opacity:0}" + "".join(f".x{{top:{n}px}}" for n in range(500))
     rendered = read_html(f"<style>{rules}.x{{display:none}}</style><u></u>{'<i>' * 99}seen<b class=x>salt")
-    assert (*rendered[:2], rendered.is_cut) == ("seen", "salt", True)
+    assert (rendered.text, rendered.hidden, rendered.is_cut) == ("seen", "salt", True)
 
 
 def test_a_value_past_the_limit_is_evidence():
-    assert read_html(f"<p style='opacity:calc({'0 + ' * 99}1)'>seen") == ("seen", "", [], True)
+    assert read_html(f"<p style='opacity:calc({'0 + ' * 99}1)'>seen") == Rendered("seen", "", [], True)
 
 
 def test_what_is_past_the_limit_on_styles_or_may_fade_in_is_not_taken_as_read():

@@ -40,7 +40,7 @@ def fingerprints(tokens: Codes, starts: Indices, tallies: Indices, messages: int
             # Unsigned: Numba then skips its test for a negative index.
             for token in range(np.uint32(tallies[text, FIRST_TOKEN]), np.uint32(tallies[text + 1, FIRST_TOKEN])):
                 start, end = np.uint32(starts[token]), np.uint32(starts[token + 1] - 1)
-                word = (np.uint64(section) - sums[start]) * _POWERS[np.uint32(min(end - start, LONGEST))] + sums[end]
+                word = (np.uint64(section) - sums[start]) * _POWERS[min(end - start, np.uint32(LONGEST))] + sums[end]
                 word ^= word >> np.uint64(32)
                 words[np.uint32(count)], whole = word, (whole + word) * _MIX
                 count += int((others[start] == others[end]) & (section < 2) & (count < _MOST_WORDS))
