@@ -168,14 +168,14 @@ class Server:
 
     def packed(self, base="spamd:model:{default}:"):
         """By column and key."""
-        both = self.client.pipeline().hvals(f"{base}packed").hget(f"{base}meta", "packed_labels")
+        both = self.client.pipeline().hgetall(f"{base}packed").hget(f"{base}meta", "packed_labels")
         (parts, labels), sums, found = both.execute(), Counter(), {}
-        for key, column, amount in struct.iter_unpack("<QBi", b"".join(parts)):
+        for key, column, amount in struct.iter_unpack("<QBi", b"".join(parts[n] for n in parts if n[-1:].isdigit())):
             sums[column, key] += amount
         for (column, key), total in sums.items():
             if total:
-                label = labels.decode().split("\n")[column // 2]
-                found.setdefault(f"{('derived', 'surprise')[column % 2]}:{label}", {})[key] = total
+                label = labels.decode().split("\n")[column % 128]
+                found.setdefault(f"{('derived', 'surprise')[column // 128]}:{label}", {})[key] = total
         return found
 
 

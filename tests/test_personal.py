@@ -109,8 +109,7 @@ def test_one_users_data_is_exported_and_erased(server, taught, listening, cli):
 def test_a_layer_of_an_older_tokenizer_is_rebuilt_when_needed(server, taught):
     taught.learn(newsletter("roses", "ann"), "spam")
     before = taught.classify(newsletter("bees", "ann"))
-    server.client.hset("spamd:user:{default:ann}:meta", "tokenizer", "0")
-    server.client.hset("spamd:user:{default:ann}:counts:spam", "garden", 9999)
+    outdate(server, "ann")
     assert taught.classify(newsletter("bees", "ann")) == before
 
 
@@ -143,6 +142,6 @@ def test_a_textbook_model_takes_no_personal_labels(server):
 def test_a_long_batch_rebuilds_every_layer_that_it_needs(server, taught):
     for name in "abc":
         taught.learn(Message("zorp", recipient=name), "spam")
-        server.client.hset(f"spamd:user:{{default:{name}}}:meta", "tokenizer", "0")
+        outdate(server, name)
     batch = [Message("zorp " * 200, recipient=name) for name in "abc" for _ in range(70)]
     assert len({round(verdict.score, 9) for verdict in taught.classify_many(batch)}) == 1

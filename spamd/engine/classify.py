@@ -6,9 +6,10 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from spamd.engine.explain import explanation
-from spamd.engine.layer import evidence_of
+from spamd.engine.layer import Personal
 from spamd.engine.model import Model
 from spamd.estimators.base import Scores
 from spamd.message.document import Document
@@ -28,7 +29,7 @@ _CERTAIN = 20.0
 np.empty(2**24, np.uint8)
 
 
-class Asked(NamedTuple):
+class Asked(Struct, gc=False):
     """What only some messages come with."""
 
     explain: bool
@@ -54,12 +55,13 @@ def classify(
     estimator, traces = model.estimator, []
     verdicts: list[Verdict] = []
     for chunk in _chunks(documents):
-        features, start = estimator.features(chunk), len(verdicts)
-        counts, tokens = model.counts(features), features.tokens or words_of(chunk)
+        start = len(verdicts)
         asked = {n: options[start + n] for n in range(len(chunk)) if start + n in options} if options else {}
         own = {n: layers[each.recipient] for n, each in asked.items() if each.recipient in layers}
-        personal = evidence_of(own, model, features, counts) if own else None
-        scores = estimator.score(features, counts, model.totals, personal)
+        personal, features = Personal(own, model) if own else None, estimator.features(chunk)
+        counts, tokens = model.counts(features), features.tokens or words_of(chunk)
+        evidence = personal.evidence(features, counts) if personal else None
+        scores = estimator.score(features, counts, model.totals, evidence)
         estimator.look_closer(features, scores, model.counts, model.totals)
         reasons = _apply_rules(model, chunk, tokens, scores) if estimator.spam >= 0 else {}
         reasons |= _spare_replies(sent, chunk, scores, estimator.spam, reasons)

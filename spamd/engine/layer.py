@@ -12,14 +12,15 @@ import numpy as np
 from spamd.compiled import Indices
 from spamd.engine.migrations import migrated
 from spamd.engine.model import Model
-from spamd.engine.packed import RECORD, as_records, pages_of, sums
+from spamd.engine.packed import pages_of, sums
 from spamd.engine.shares import Share
 from spamd.errors import UnavailableError
 from spamd.estimators.base import Flags, Floats, Scores
-from spamd.estimators.personal import personal_evidence, personal_weights
+from spamd.estimators.personal import personal_evidence, personal_weights, words_in
 from spamd.estimators.table import Counts
-from spamd.features.keys import DERIVED, FAMILY, Features, Keys
-from spamd.store.model.packed import MergedError, first_of_layers, more_of_layers
+from spamd.features.keys import Features, Keys
+from spamd.store.model import layers
+from spamd.store.model.packed import MergedError
 from spamd.store.model.store import ModelStore
 from spamd.weight import Weight
 
@@ -44,43 +45,43 @@ class Layer:
     def weigh(self, features: Features, _: Sequence[Share], labels: Indices, __: Flags) -> tuple[list[Weight], Scores]:
         """A layer's examples are not in the shared counts."""
         counts, stores = self._shared.counts(features), dict.fromkeys(range(len(features.offsets) - 1), self.store)
-        scores = self.estimator.score(
-            features, counts, self.totals, evidence_of(stores, self._shared, features, counts)
-        )
+        personal = Personal(stores, self._shared).evidence(features, counts)
+        scores = self.estimator.score(features, counts, self.totals, personal)
         return personal_weights(scores, labels), scores
 
 
-def evidence_of(stores: Mapping[int, ModelStore], shared: Model, features: Features, counts: Counts) -> Floats:
-    """What the layers of some messages, which go by their places, add to the shared evidence."""
-    labels, sizes, numbers = shared.estimator.labels, np.diff(features.offsets), dict[ModelStore, int]()
-    layer_of = np.full(len(sizes), -1, np.int32)
-    layer_of[list(stores)] = [numbers.setdefault(each, len(numbers)) for each in stores.values()]
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    has_plain = features.families.counting[features.spans[:, FAMILY]] <= DERIVED
-    words = np.flatnonzero((layer_of[owners] >= 0) & has_plain).astype(np.int32)
-    weights, examples = _fetch(list(numbers), labels, features.unsalted(words), layer_of[owners[words]])
-    known = np.flatnonzero(weights.any(axis=1))
-    rows, evidence = words[known], np.zeros((len(counts), len(labels)))
-    own = weights[known], examples[layer_of[owners[rows]]]
-    evidence[rows] = personal_evidence(counts[rows], sizes[owners[rows]], shared.totals, *own)
-    return evidence
+class Personal:
+    """The layers of some messages, which go by their places. Redis reads them while the messages are tokenized."""
 
+    def __init__(self, stores: Mapping[int, ModelStore], shared: Model) -> None:
+        numbers, self._shared = dict[ModelStore, int](), shared
+        layer_of = np.array([numbers.setdefault(each, len(numbers)) for each in stores.values()], np.int32)
+        by_layer, self._layers = np.argsort(layer_of), list(numbers)
+        self._messages, self._layer_of = np.array(list(stores), np.int32)[by_layer], layer_of[by_layer]
+        self._small = layers.small_layers(self._layers, shared.estimator.labels)
 
-def _fetch(layers: list[ModelStore], labels: tuple[str, ...], keys: Keys, layer_of: Indices) -> tuple[Counts, Counts]:
-    """The counts of each key in its layer, and each layer's examples."""
-    while True:
-        found, large = first_of_layers(layers[0].redis, [each.keys for each in layers], labels)
-        if found.outdated:
-            raise OutdatedError([layers[n] for n in found.outdated])
-        pages = np.zeros(len(layers), np.uint64)
-        pages[list(large)] = [each.pages for each in large.values()]
-        paged = np.flatnonzero(pages[layer_of])
-        wanted = np.unique(layer_of[paged].astype(np.uint64) << 32 | pages_of(keys[paged], pages[layer_of[paged]]))
-        bounds, numbers = np.searchsorted(wanted >> 32, np.arange(len(layers) + 1)), wanted.astype(np.uint32).tolist()
-        asked = [(layers[n].keys, packing, numbers[bounds[n] : bounds[n + 1]]) for n, packing in large.items()]
-        with suppress(MergedError):
-            more = more_of_layers(layers[0].redis, asked, labels)
-            sizes = [*found.sizes, *(len(each) // RECORD.itemsize for each in more)]
-            owners = np.repeat(np.array([*range(len(layers)), *large], np.int32), sizes)
-            weights = sums(as_records(b"".join([found.records, *more])), keys, len(labels), (owners, layer_of))
-            return weights, np.array(found.examples, np.int32).reshape(-1, len(labels))
+    def evidence(self, features: Features, counts: Counts) -> Floats:
+        """What they add to the shared evidence."""
+        words, starts = words_in(self._messages, features.offsets, features.spans, features.families.counting)
+        bounds = starts[np.searchsorted(self._layer_of, np.arange(len(self._layers) + 1))]
+        keys, labels = features.unsalted(words), len(self._shared.estimator.labels)
+        found, others = self._small.result()
+        while others:
+            with suppress(MergedError):
+                self._add_large(found, others, keys, bounds)
+                break
+        examples = np.array(found.numbers(), np.int32).reshape(-1, labels)[self._layer_of]
+        sizes, weights = np.diff(features.offsets)[self._messages], sums(found.records, keys, bounds, labels)
+        return personal_evidence(counts, sum(self._shared.totals.counted), words, starts, sizes, weights, examples)
+
+    def _add_large(self, found: layers.Found, places: list[int], keys: Keys, bounds: Indices) -> None:
+        labels, asked = self._shared.estimator.labels, []
+        stored = dict(zip(places, layers.packings([self._layers[n] for n in places], labels), strict=True))
+        for n, each in stored.items():
+            if each is None:
+                raise OutdatedError([self._layers[n] for n, each in stored.items() if each is None])
+            packing, found.examples[n] = each
+            pages = pages_of(keys[bounds[n] : bounds[n + 1]], packing.pages).tolist() if packing.pages else ()
+            asked.append((self._layers[n], packing, [*set(pages)]))
+        for n, records in zip(places, layers.records_of(asked, labels), strict=True):
+            found.records[n] = records

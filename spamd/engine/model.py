@@ -117,7 +117,7 @@ class Model:
                 self._recent = as_records(stored.recent()) if self._recent is None else self._recent
                 pages = np.unique(pages_of(keys, self._packing.pages)).tolist() if self._packing.pages else []
                 found = [among(records, keys) for records in (self._recent, as_records(stored.pages(pages)))]
-                return sums(np.concatenate(found), keys, len(self.stored.columns))
+                return sums([b"".join(found)], keys, np.array([0, len(keys)], np.int32), len(self.stored.columns))
             except MergedError:
                 self._packing, self._recent = self.store.state().packing, None
 

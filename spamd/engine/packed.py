@@ -1,14 +1,15 @@
 """The arithmetic of packed counts: finding some, and merging the recent records into the pages."""
 
 import math
+import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices
+from spamd.compiled import Indices, compiled
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Keys
 from spamd.store.model.packed import MergedError, PackedCounts
@@ -23,7 +24,7 @@ _PAGE_BYTES, _LAYER_PAGE_BYTES = 4096, 512
 _LEAST_RECENT, _MOST_RECENT = 8192, 2**24
 _BYTES_AT_A_TIME = 2**20
 _SIEVE_BITS = 18
-_APART = np.uint64(0x9E3779B97F4A7C15)
+_MIX = secrets.randbits(63) | 1  # a layer's keys have no salt, so a sender could choose words that crowd one slot
 _OPAQUE = np.dtype(f"V{RECORD.itemsize}")  # NumPy moves these several times faster than fields
 
 
@@ -31,30 +32,52 @@ def as_records(packed: bytes) -> Records:
     return np.frombuffer(packed, RECORD)
 
 
-def pages_of(keys: Keys, pages: int | Keys) -> Keys:
+def pages_of(keys: Keys, pages: int) -> Keys:
     return (keys >> np.uint64(32)) * np.uint64(pages) >> np.uint64(32)
 
 
-def among(records: Records, keys: Keys) -> Records:
-    """The records with these keys, and a few more."""
+def among(records: Records, keys: Keys) -> bytes:
+    """The records with these keys, and a few more. It spares a one-off command the loop over all others."""
     sieve, shift = np.zeros(2**_SIEVE_BITS, np.bool_), np.uint64(64 - _SIEVE_BITS)
     sieve[keys >> shift] = True
-    return _chosen(records, np.flatnonzero(sieve[(records["key"] >> shift).view(np.int64)]))
+    return _chosen(records, np.flatnonzero(sieve[(records["key"] >> shift).view(np.int64)])).tobytes()
 
 
-def sums(records: Records, keys: Keys, columns: int, owners: tuple[Indices, Indices] | None = None) -> Counts:
-    """A row for each key. With ``owners``, of the records and of the keys, a record counts only for its owner's."""
-    own = records["key"]
-    if owners:
-        own, keys = own + owners[0].astype(np.uint64) * _APART, keys + owners[1].astype(np.uint64) * _APART
-    table = Table(1)
-    rows = table.insert(keys)
-    table.counts[:, 0] = np.arange(len(table) + 1)
-    found = table.look_up(np.ascontiguousarray(own))[:, 0]
-    wanted = _chosen(records, at := np.flatnonzero(found))
-    cells = found[at] * (columns + 1) + np.minimum(wanted["column"], columns)
-    counts = np.bincount(cells, wanted["amount"], (len(table) + 1) * (columns + 1)).reshape(-1, columns + 1)
-    return counts[rows, :columns].astype(np.int32).clip(0)
+def sums(parts: Sequence[bytes], keys: Keys, bounds: Indices, columns: int) -> Counts:
+    """A row for each key. The keys between two bounds are looked for in one part."""
+    ends = np.cumsum([0, *map(len, parts)]) // RECORD.itemsize
+    return _sums(np.frombuffer(b"".join(parts), RECORD), ends, keys, bounds, columns, _MIX)
+
+
+@compiled
+def _sums(records: Records, ends: NDArray[np.int64], keys: Keys, bounds: Indices, columns: int, mix: int) -> Counts:
+    counts, firsts = np.zeros((len(keys), columns), np.int32), np.empty(len(keys), np.int32)
+    most = 1
+    for part in range(len(bounds) - 1):
+        most = max(most, bounds[part + 1] - bounds[part])
+    # A slot has the place of a key. It is free if that is of an earlier part, so the table is never cleared.
+    bits = int(math.log2(most)) + 4
+    slots, shift, mask = np.full(1 << bits, -1, np.int32), np.uint64(64 - bits), np.uint64((1 << bits) - 1)
+
+    def slot_of(key: np.uint64, first: int) -> np.uint64:
+        slot = key * np.uint64(mix) >> shift
+        while slots[slot] >= first and keys[slots[slot]] != key:
+            slot = (slot + np.uint64(1)) & mask
+        return slot
+
+    for part in range(len(bounds) - 1):
+        first = bounds[part]
+        for place in range(first, bounds[part + 1]):
+            slot = slot_of(keys[place], first)
+            slots[slot] = firsts[place] = slots[slot] if slots[slot] >= first else place
+        for record in records[ends[part] : ends[part + 1]]:
+            found = slots[slot_of(record["key"], first)]
+            if found >= first and record["column"] < columns:
+                counts[found, record["column"]] += record["amount"]
+    for place in range(len(keys)):
+        for column in range(columns):
+            counts[place, column] = max(counts[firsts[place], column], 0)
+    return counts
 
 
 def add_records(table: Table, records: Records) -> None:

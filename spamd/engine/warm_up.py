@@ -13,8 +13,10 @@ import numpy as np
 from spamd import estimators
 from spamd.compiled import stop_interpreting
 from spamd.engine.classify import words_of
+from spamd.engine.packed import sums
 from spamd.engine.shares import add_shares, deltas_of
 from spamd.estimators.base import Estimator, Totals
+from spamd.estimators.personal import personal_evidence, words_in
 from spamd.estimators.table import Counts, Table
 from spamd.features.keys import Features, keys_of
 from spamd.limits import TEXT_CHARACTERS
@@ -69,8 +71,15 @@ def _warm_up_words() -> None:
     scores = estimator.score(features, counts, totals := Totals([1, 1], [1, 1, 1, 1], [1, 1], [0, 0], [0, 0], {}))
     scores.winners[:], scores.unsure[:] = 1, False
     estimator.look_closer(features, scores, lambda own: table.look_up(own.keys), totals)
+    _warm_up_layers(features, counts)
     _warm_up_moderation(estimator, features, counts)
     estimator.weigh(features, counts, scores, totals, np.zeros(1, np.int32), np.ones(1, np.bool_))
+
+
+def _warm_up_layers(features: Features, counts: Counts) -> None:
+    words, starts = words_in(one := np.ones(1, np.int32), features.offsets, features.spans, features.families.counting)
+    weights = sums([b""], features.unsalted(words), starts, 2)
+    personal_evidence(counts, 1, words, starts, one, weights, weights)
 
 
 def _warm_up_moderation(estimator: Estimator, features: Features, counts: Counts) -> None:

@@ -62,9 +62,8 @@ class Features(NamedTuple):
 
     def unsalted(self, chosen: Indices) -> Keys:
         """The keys that a personal layer stores, since it outlasts its model's salt."""
-        spelled = _spell(self.codes, self.spans, chosen, self.families.codes, self.families.bounds)
-        seed, powers = _polynomial("")
-        return _spread(_sum_lines(spelled, len(chosen), seed, powers[1]))
+        seeds = _seeds(self.families.prefixes, "")
+        return _spread(_sum_spans(self.codes, self.spans, chosen, seeds, _polynomial("")[1]))
 
     def of_message(self, index: int) -> Indices:
         return np.arange(self.offsets[index], self.offsets[index + 1], dtype=np.int32)
@@ -124,6 +123,17 @@ def _sum_lines(codes: Codes, count: int, seed: np.uint64, base: np.uint64) -> Ke
             total = total * base + np.uint64(code)
         elif line < count:
             sums[line], total, line = total, seed, line + 1
+    return sums
+
+
+@compiled
+def _sum_spans(codes: Codes, spans: Indices, chosen: Indices, seeds: Keys, powers: Keys) -> Keys:
+    sums = np.empty(len(chosen), np.uint64)
+    for place, span in enumerate(chosen):
+        total = seeds[spans[span, FAMILY]]
+        for at in range(np.uint32(spans[span, START]), np.uint32(spans[span, END])):
+            total = total * powers[1] + np.uint64(codes[at])
+        sums[place] = total
     return sums
 
 

@@ -45,22 +45,33 @@ class StreamKeys:
         return f"{self._base}:reply:{token}"
 
 
+class _Part:
+    """Spelled when it is asked for, since each message may need one key of another layer."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._suffix = f":{name}"
+
+    def __get__(self, keys: "ModelKeys", _: type) -> str:
+        return keys.base + self._suffix
+
+
 class ModelKeys:
+    meta = _Part()
+    log = _Part()
+    packed = _Part()
+    merging = _Part()
+    examples = _Part()
+    applied = _Part()
+    rules = _Part()
+    floods = _Part()
+    labels = _Part()
+    outbox = _Part()
+    recipients = _Part()
+    votes = _Part()
+    reported = _Part()
+
     def __init__(self, base: str) -> None:
         self.base = base
-        self.meta = f"{base}:meta"
-        self.log = f"{base}:log"
-        self.packed = f"{base}:packed"
-        self.merging = f"{base}:packed:next"
-        self.examples = f"{base}:examples"
-        self.applied = f"{base}:applied"
-        self.rules = f"{base}:rules"
-        self.floods = f"{base}:floods"
-        self.labels = f"{base}:labels"
-        self.outbox = f"{base}:outbox"
-        self.recipients = f"{base}:recipients"
-        self.votes = f"{base}:votes"
-        self.reported = f"{base}:reported"
 
     @classmethod
     def of(cls, prefix: str, model: str, recipient: bytes) -> "ModelKeys":

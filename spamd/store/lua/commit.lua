@@ -75,7 +75,7 @@ if records ~= '' then
   local last = #records < CHUNK_BYTES and redis.call('HGET', packed, 'r' .. chunks)
   if not last or #last + #records > CHUNK_BYTES then last, chunks = '', chunks + 1 end
   redis.call('HSET', packed, 'r' .. chunks, last .. records)
-  redis.call('HSET', meta_key, 'packed', meta.packed or given.stamp, 'packed_labels', given.labels, 'chunks', chunks)
+  redis.call('HSET', meta_key, 'chunks', chunks)
   redis.call('HINCRBY', meta_key, 'recent_bytes', #records)
 end
 for name, change in pairs(given.totals) do add(meta_key, {name}, {change}) end
@@ -86,8 +86,17 @@ end
 if #ARGV == 5 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 
 local head = next_head(meta.head, given.stamp)
-redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head)
+redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head,
+  'packed', meta.packed or given.stamp, 'packed_labels', given.labels)
 if given.salt ~= '' and not meta.salt then redis.call('HSET', meta_key, 'salt', given.salt) end
+if given.salt == '' then
+  -- A small layer's hash tells all that scoring needs, so that one command reads it.
+  local now, counts = as_table(redis.call('HGETALL', meta_key)), ''
+  for label in string.gmatch(given.labels, '[^\n]+') do counts = counts .. (now['examples:' .. label] or 0) .. ',' end
+  local is_whole = not now.pages and tonumber(now.chunks or 0) <= 1
+  local mark = is_whole and given.format .. ' ' .. given.tokenizer .. ' ' .. given.labels or ''
+  redis.call('HSET', packed, 'examples', counts, 'whole', mark)
+end
 if logged ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
   local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 16

@@ -8,19 +8,17 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
 from spamd.errors import ModelError
-from spamd.features.version import VERSION
 from spamd.store import scripts
 from spamd.store.keys import ModelKeys
-from spamd.store.model.state import FORMAT, PACKING_FIELDS, Packing, State
+from spamd.store.model.state import Packing, State
 from spamd.store.redis.client import RedisClient
 from spamd.store.scripts import Argument, Command
 
 RECORD_BYTES, _COLUMN_AT = 13, 8
-_NO_COLUMN = 255
+_SURPRISE, _NO_COLUMN = 128, 255
 _PAGES_AT_A_TIME, _CHUNKS_AT_A_TIME = 1000, 16
 
 
@@ -38,10 +36,10 @@ class PackedCounts:
         chunks = self._read([b"r%d" % n for n in range(1, self.packing.chunks + 1)], _CHUNKS_AT_A_TIME)
         if chunks:  # the last may have grown since
             chunks[-1] = self._last_chunk = chunks[-1][: max(self.packing.recent_bytes - sum(map(len, chunks[:-1])), 0)]
-        return _for_model(chunks, self.packing.labels, self._labels)
+        return for_model(chunks, self.packing.labels, self._labels)
 
     def pages(self, numbers: Iterable[int]) -> bytes:
-        return _for_model(self._read([*numbers], _PAGES_AT_A_TIME), self.packing.labels, self._labels)
+        return for_model(self._read([*numbers], _PAGES_AT_A_TIME), self.packing.labels, self._labels)
 
     def replace(self, first: int, records: bytes, starts: Sequence[int], size: tuple[int, int] | None) -> bool:
         """Write some of the pages that are to take the place of these and of ``recent``, from their first records.
@@ -70,71 +68,29 @@ class PackedCounts:
         return [each or b"" for some in found for each in some]
 
 
-class LayerCounts(NamedTuple):
-    outdated: list[int]
-    """The layers of another version. If there are any, nothing else is given."""
-    examples: list[int]
-    """By layer, then label."""
-    records: bytes
-    """One layer after another."""
-    sizes: list[int]
-    """How many records each layer has among them."""
-
-
-def first_of_layers(
-    redis: RedisClient, layers: Sequence[ModelKeys], labels: tuple[str, ...]
-) -> tuple[LayerCounts, dict[int, Packing]]:
-    """In one round trip, all the records of each small layer. The others are left out, and their packing is given."""
-    fields = ("tokenizer", "format", *PACKING_FIELDS, *(f"examples:{label}" for label in labels))
-    commands: list[Command] = []
-    for keys in layers:
-        commands += (("HGET", keys.packed, "r1"), ("HMGET", keys.meta, *fields))
-    replies = redis.pipeline(commands)
-    chunks, metas, usual = replies[::2], replies[1::2], ([VERSION.encode(), b"%d" % FORMAT], [None, None])
-    if outdated := [n for n, meta in enumerate(metas) if meta[:2] not in usual]:
-        return LayerCounts(outdated, [], b"", []), {}
-    large = {n: Packing.of(meta[2:8]) for n, meta in enumerate(metas) if meta[4] or (meta[6] or b"1") != b"1"}
-    chunks = [_whole(chunk) if chunk and n not in large else b"" for n, chunk in enumerate(chunks)]
-    runs = groupby(zip(chunks, metas, strict=True), lambda each: each[1][3])
-    records = [_for_model([chunk for chunk, _ in run], (own or b"").decode(), labels) for own, run in runs]
-    examples = [int(each or 0) for meta in metas for each in meta[8:]]
-    return LayerCounts([], examples, b"".join(records), [len(each) // RECORD_BYTES for each in chunks]), large
-
-
-def more_of_layers(
-    redis: RedisClient, asked: Sequence[tuple[ModelKeys, Packing, Sequence[int]]], labels: tuple[str, ...]
-) -> list[bytes]:
-    """For each layer, its recent records and those of some pages."""
-    commands: list[Command] = []
-    for keys, packing, pages in asked:
-        chunks = [b"r%d" % n for n in range(1, max(packing.chunks, 1) + 1)]
-        commands += (("HMGET", keys.packed, *chunks, *pages), ("HGET", keys.meta, "packed"))
-    replies = redis.pipeline(commands)
-    if [(each or b"").decode() for each in replies[1::2]] != [packing.stamp for _, packing, _ in asked]:
-        raise MergedError
-    found = zip(asked, replies[::2], strict=True)
-    return [_for_model(filter(None, parts), packing.labels, labels) for (_, packing, _), parts in found]
-
-
 def stored_labels(state: State, labels: tuple[str, ...], model: str) -> str:
     """Records number their labels by a list that only grows, since the settings may give them in another order."""
     known = state.packing.labels.split("\n")[:-1]
     known += [label for label in labels if label not in known]
-    if 2 * len(known) > _NO_COLUMN:
+    if len(known) >= _SURPRISE:
         raise ModelError(f"The model {model!r} has had too many different labels. Run `spamd rebuild`.")
-    return "".join(f"{label}\n" for label in known)
+    return as_lines(known)
+
+
+def as_lines(labels: Iterable[str]) -> str:
+    return "".join(f"{label}\n" for label in labels)
 
 
 def for_store(records: bytes, stored: str, labels: tuple[str, ...]) -> bytes:
     return _renumbered(bytearray(records), _numberings(stored, labels)[0])
 
 
-def _for_model(parts: Iterable[bytes], stored: str, labels: tuple[str, ...] | None) -> bytes:
-    parts = map(_whole, parts)
+def for_model(parts: Iterable[bytes], stored: str, labels: tuple[str, ...] | None) -> bytes:
+    parts = map(whole, parts)
     return _renumbered(bytearray().join(parts), _numberings(stored, labels)[1]) if labels else b"".join(parts)
 
 
-def _whole(records: bytes) -> bytes:
+def whole(records: bytes) -> bytes:
     """What someone spoilt is left out, and `spamd check` finds it."""
     return b"" if len(records) % RECORD_BYTES else records
 
@@ -151,5 +107,5 @@ def _numberings(stored: str, labels: tuple[str, ...]) -> tuple[bytes, bytes]:
     for place, label in enumerate(stored.split("\n")[:-1]):
         for kind in range(2) if label in labels else ():
             column = kind * len(labels) + labels.index(label)
-            there[column], back[2 * place + kind] = 2 * place + kind, column
+            there[column], back[place + kind * _SURPRISE] = place + kind * _SURPRISE, column
     return bytes(there), bytes(back)
