@@ -65,6 +65,8 @@ def _same(ours, interpreted):
     ours, interpreted = np.atleast_1d(ours, interpreted)
     if (ours.dtype, ours.shape) != (interpreted.dtype, interpreted.shape):
         return False
+    if ours.dtype.names:
+        return ours.tobytes() == interpreted.tobytes()
     bits = f"u{ours.itemsize}"
     differs = (ours != interpreted) & ((ours == ours) | (interpreted == interpreted))
     return bool((interpreted.view(bits)[differs] == _marked(1, bits)).all())

@@ -21,6 +21,12 @@ def newsletter(topic, recipient=None):
     )
 
 
+def outdate(server, name):
+    base = f"spamd:user:{{default:{name}}}"
+    server.client.hset(f"{base}:meta", "tokenizer", "0")
+    server.client.hset(f"{base}:packed", mapping={"whole": "3 0 spam\nnormal\n", "r1": bytes(13)})
+
+
 def layers(server):
     return server.client.keys("spamd:user:*")
 

@@ -93,9 +93,11 @@ if given.salt == '' then
   -- A small layer's hash tells all that scoring needs, so that one command reads it.
   local now, counts = as_table(redis.call('HGETALL', meta_key)), ''
   for label in string.gmatch(given.labels, '[^\n]+') do counts = counts .. (now['examples:' .. label] or 0) .. ',' end
-  local is_whole = not now.pages and tonumber(now.chunks or 0) <= 1
-  local mark = is_whole and given.format .. ' ' .. given.tokenizer .. ' ' .. given.labels or ''
-  redis.call('HSET', packed, 'examples', counts, 'whole', mark)
+  if now.chunks == '1' and not now.pages then
+    redis.call('HSET', packed, 'examples', counts, 'whole', given.format .. ' ' .. given.tokenizer .. ' ' .. given.labels)
+  else
+    redis.call('HDEL', packed, 'examples', 'whole')
+  end
 end
 if logged ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
