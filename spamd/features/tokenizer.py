@@ -60,6 +60,7 @@ HEAD, TAIL = 300, 200
 _MOST_DOMAINS, _LINKED_CHARACTERS = 20, 3000
 _PREFIX_LENGTH = 4
 _LONGEST_AUTHOR = 100
+_NO_AUTHORS = code_points("")
 _ZERO, _LETTER, _NEWLINE = map(ord, "0a\n")
 
 
@@ -79,7 +80,7 @@ def tokenize(documents: Sequence[Document], salt: str = "") -> Features:
             if own.disguises:
                 of_mail[n, 0] = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in own.disguises)
     tokens = cut(texts, _ENVELOPE * count, _VALUES * count)
-    authors = code_points("\n".join([*names, ""]) if joined else "")
+    authors = code_points("\n".join([*names, ""])) if joined else _NO_AUTHORS
     return distinct(*_spans(*tokens, of_mail, authors), FAMILIES, salt, tokens)
 
 

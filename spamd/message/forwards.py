@@ -157,8 +157,11 @@ def _content(part: Part, parts: Sequence[Part]) -> bytes:
 
 def _header_blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, list[tuple[str, str]]]]:
     """Each run of three fields or more: its first line, the line after it, and its names and values."""
-    matches, at = [_FIELD.match(line) for line in lines], 0
+    matches, at = [_FIELD.match(line) if ":" in line or "\uff1a" in line else None for line in lines], 0
     while at < len(lines):
+        if not matches[at]:
+            at += 1
+            continue
         start, fields, names = at, list[tuple[str, str]](), set[str]()
         while at < len(lines) and (field := matches[at]) and field[1] not in names:  # a name twice starts another
             names.add(field[1])
@@ -176,7 +179,6 @@ def _header_blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, list[tuple[
         if len(fields) >= 3:
             has_title = start and lines[start - 1].lstrip("> ").startswith(("--", "__"))
             yield start - bool(has_title), at, fields
-        at += at == start and not (at < len(lines) and matches[at])
 
 
 def _sender_and_subject(fields: list[tuple[str, str]], report: Document) -> tuple[str, str] | None:

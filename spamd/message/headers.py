@@ -1,6 +1,7 @@
 """A block of header fields. Compiled, since patterns spent more on a mail's headers than on all its words."""
 
 import re
+from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
@@ -45,9 +46,11 @@ class Headers(Struct, gc=False):
         block, (a, b, c, d, e, f) = self.block, _of_content(self.block, self.fields, *_CONTENT)
         return block[a:b], block[c:d], block[e:f]
 
-    def items(self) -> list[tuple[bytes, bytes]]:
-        """With the names in lower case."""
-        return [(self.block[a:b].lower(), self.block[start:end]) for _, a, b, start, end in self.fields.tolist()]
+    def items(self, names: Mapping[int, bytes] | None = None) -> list[tuple[bytes, bytes]]:
+        """With the names in lower case. ``names`` are the only ones wanted, by their numbers."""
+        rows = [row for row in self.fields.tolist() if names is None or row[NAME] in names]
+        found = [(self.block[a:b].lower(), self.block[start:end]) for _, a, b, start, end in rows]
+        return found if names is None else [each for each in found if each[0] in names.values()]
 
 
 def split_headers(raw: bytes, start: int = 0) -> tuple[Headers, int]:

@@ -9,18 +9,20 @@ from spamd.message.authentication import authentication_of
 from spamd.message.decoding import decode_header
 from spamd.message.document import Document, bounded
 from spamd.message.envelope import VALUE_BYTES, envelope_of
-from spamd.message.headers import Headers, split_headers
+from spamd.message.headers import Headers, number, split_headers
 from spamd.message.html import Link
 from spamd.message.links import MOST_HOSTS, host_of, usual_host
 from spamd.message.shown import Shown, shown_parts
 
-_IDENTITY = frozenset(b"from to cc subject date message-id".split())
+_IDENTITY = {number(name): name for name in b"from to cc subject date message-id".split()}
+_RETURN = ord("\r")
 _MBOX_QUOTE = re.compile(rb"\n>++(?=From )")
 # The first address in angle brackets, outside quotes and comments; or else a bare one.
 _SENDER = re.compile(
     rb'(?>[^"(<]++|"(?>[^"\\]++|\\.)*+"|\([^()]*+\))*+<\s*+([^<>\s]++)|.*?(?<![^<>\s,;:])([^<>\s,;:@]++@[^<>\s,;:(]++)',
     re.S,
 )
+_MAY_NAME = re.compile(rb"[.\x80-\xff]|=\?")
 _MESSAGE_ID = re.compile(rb"<([^<>]{1,250}+)>")
 _REFERENCES, _REFERENCES_BYTES = 10, 4000
 _SUBJECT_BYTES = 1000
@@ -56,8 +58,7 @@ def read_mail(raw: bytes, with_forwarded: bool = False, mails: int = 1) -> Docum
                     disguises.add(phishing.HIDDEN)
     headers = parts[0].headers
     name, address = sender_of(headers.first(b"from"))
-    may_name = b"." in name or b"=?" in name or not name.isascii()
-    if may_name and phishing.shows_another_address(decode_header(name, charset), address):
+    if _MAY_NAME.search(name) and phishing.shows_another_address(decode_header(name, charset), address):
         disguises.add(phishing.SENDER)
     lines, hosts = list(dict.fromkeys(structure))[:_LINES], {}
     if links := links[:_MOST_LINKS]:
@@ -120,12 +121,11 @@ def sender_of(value: bytes) -> tuple[bytes, str]:
 def lasting_content(raw: bytes) -> Iterator[bytes | memoryview]:
     """What stays the same of a mail on its way through relays, scanners and mailboxes, a block at a time."""
     headers, start = split_headers(raw, mime.headers_start(raw))
-    yield from sorted(
-        b"%s:%s\n" % (name, b" ".join(value.split())) for name, value in headers.items() if name in _IDENTITY
-    )
+    yield b"".join(sorted([b"%s:%s\n" % (name, b" ".join(value.split())) for name, value in headers.items(_IDENTITY)]))
     raw = raw.rstrip()
     while start < len(raw):
         end = raw.find(b"\n", start + _BLOCK_BYTES) + 1 or len(raw)
-        block = b"\n" + raw[start:end].replace(b"\r\n", b"\n")
+        block = raw[start:end]
+        block = b"\n" + (block.replace(b"\r\n", b"\n") if _RETURN in block else block)  # one byte is quicker to find
         yield memoryview(_MBOX_QUOTE.sub(b"\n", block))[1:]
         start = end
