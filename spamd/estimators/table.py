@@ -60,21 +60,22 @@ class Table:
 @compiled
 def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
     """Many chains are followed together, a row at a time: no branch can be mispredicted, and cache misses overlap."""
-    halves, cells, mask, width = keys.view(np.int32), rows.reshape(-1), len(buckets) - 1, np.uint64(rows.shape[1])
+    cells, mask, width = rows.reshape(-1), len(buckets) - 1, np.uint64(rows.shape[1])
     counts = np.empty((len(keys), rows.shape[1] - _COUNTS), np.int32)
     # Unsigned: Numba then skips its test for a negative index.
-    reached, searching = np.empty(len(keys), np.uint64), np.empty(_BLOCK, np.uint32)
+    reached, searching = np.empty(_BLOCK, np.uint64), np.empty(_BLOCK, np.uint32)
 
-    def reach(key: int, row: int) -> None:
-        reached[key] = at = np.uint64(row) * width
+    def reach(key: int, at: np.uint64) -> None:
+        reached[key] = at
         prefetch(cells, at)
         prefetch(cells, at + width - np.uint64(1))
 
     for first in range(0, len(keys), _BLOCK):
-        block, count = range(np.uint32(first), np.uint32(min(first + _BLOCK, len(keys)))), 0
-        for key in block:
-            reach(key, buckets[np.uint32(halves[2 * key] & mask)])
-            searching[np.uint32(count)], count = key, count + int(reached[key] != 0)
+        halves, found, count = keys[first : first + _BLOCK].view(np.int32), counts[first : first + _BLOCK], 0
+        for key in range(len(found)):
+            row = buckets[np.uint32(halves[2 * key] & mask)]
+            reach(key, np.uint64(row) * width)
+            searching[np.uint32(count)], count = key, count + int(row != 0)
         while count:
             left = 0
             for n in range(count):
@@ -82,15 +83,13 @@ def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
                 at = reached[key]
                 differs = int((cells[at] != halves[2 * key]) | (cells[at + np.uint64(_HIGH)] != halves[2 * key + 1]))
                 after = np.uint64(cells[at + np.uint64(_NEXT)]) * width
-                reached[key] = at = at + np.uint64(differs) * (after - at)
-                prefetch(cells, at)
-                prefetch(cells, at + width - np.uint64(1))
+                reach(key, at + np.uint64(differs) * (after - at))
                 searching[np.uint32(left)], left = key, left + (differs & int(after != 0))
             count = left
         for column in range(0, counts.shape[1], 2):
-            for key in block:
+            for key in range(len(found)):
                 at = reached[key] + np.uint64(_COUNTS + column)
-                counts[key, np.uint32(column)], counts[key, np.uint32(column + 1)] = cells[at], cells[at + np.uint64(1)]
+                found[key, np.uint32(column)], found[key, np.uint32(column + 1)] = cells[at], cells[at + np.uint64(1)]
     return counts
 
 
