@@ -7,7 +7,9 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.preprocessing import OrdinalEncoder
 
 import spamd
-from spamd import Message
+from spamd import Message, estimators
+from spamd.estimators.base import Totals
+from spamd.message.document import Document
 from spamd.settings import ModelSettings, Settings
 from tests.rig import FEEDBACK, MESSAGES, corpus
 
@@ -135,3 +137,13 @@ def test_a_count_spoilt_below_zero_counts_as_none(server, taught, preload):
     server.client.hset("spamd:model:{default}:counts:spam", "zorp", -5)
     with spamd.Filter(server.url, preload=preload) as fresh:
         assert fresh.classify("zorp").score == taught.classify("zorp").score
+
+
+def test_evidence_does_not_depend_on_what_was_scored_before():
+    random, used = np.random.default_rng(1), estimators.create(ModelSettings())
+    features = used.features([Document("one two three four five six")])
+    for examples in 9, 9, 9, 500, 500, 9:
+        totals = Totals([examples, 7], [90 * examples, 80, 70, 60], [examples, 7], [0, 0], [0, 0], {})
+        counts = random.choice([0, 1, 1024, 1025, 2**20 + 1], (len(features.keys), 4)).astype(np.int32)
+        fresh = estimators.create(ModelSettings()).score(features, counts, totals)
+        assert (used.score(features, counts, totals).evidence == fresh.evidence).all()

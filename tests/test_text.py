@@ -15,6 +15,7 @@ from spamd.features.keys import keys_of
 from spamd.features.tokenizer import tokenize
 from spamd.message.document import read
 from spamd.text.direction import as_shown
+from spamd.text.marks import compose
 
 PLAIN = "claim your free prize"
 DISGUISED = {
@@ -213,3 +214,8 @@ def test_a_features_key_is_the_key_of_its_name(texts):
         assert features.names(own) == names(text)
         assert len(set(names(text))) == len(own)
         assert keys_of(names(text), "").tolist() == features.keys[own].tolist()
+
+
+def test_only_the_first_eight_marks_of_a_run_are_kept():
+    vowel = "\u0e31"
+    assert compose(f"ก{vowel * 5}\u200b\x02{vowel * 5}ข{vowel * 8}") == (f"ก{vowel * 8}ข{vowel * 8}", False)
