@@ -139,7 +139,7 @@ def test_learners_that_race_on_the_same_ids_stay_exact(server):
 
 def test_the_table_finds_many_keys_at_once():
     keys, table = np.random.default_rng(1).integers(0, 2**64, 5000, np.uint64), Table(3)
-    rows, expected = table.insert(keys[::2]), np.zeros((len(keys), 6), np.int32)
+    rows, expected = table.insert(keys[::2].copy()), np.zeros((len(keys), 6), np.int32)
     table.counts[rows] = expected[::2] = np.arange(6 * len(rows)).reshape(-1, 6)
     assert (table.look_up(keys) == expected).all()
 
