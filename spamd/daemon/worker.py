@@ -28,6 +28,7 @@ from spamd.store.streams.partition import Partition
 
 _TICK_SECONDS = 1.0
 _PAUSE_SECONDS = 0.05
+_GRACE_SECONDS = 0.01
 _SETTLED_SECONDS = 3.0
 _BATCHES_IN_HAND = 3
 
@@ -130,7 +131,8 @@ class Worker:
                 inbox.request(1 if singly else limits.BATCH_ENTRIES, wait_ms)
         sources: list[Inbox | socket.socket] = [*active, self._signalled]
         wake_at = min([self._next_follow, self._keeper.due, *self._paused_until.values()])
-        ready, _, _ = select.select(sources, [], [], max(wake_at - began, 0))
+        # Upkeep is best done right after a batch. While a read waits, Redis may give it an entry that others could take.
+        ready, _, _ = select.select(sources, [], [], wake_at - began + _GRACE_SECONDS if wake_at > began else 0)
         now = time.monotonic()
         for inbox in self._handlers:
             if inbox in ready:
