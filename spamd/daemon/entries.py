@@ -12,7 +12,7 @@ from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Feedback
 from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.learn.receipts import Origin
-from spamd.engine.publish import Job, classify_and_publish, isolating
+from spamd.engine.publish import Job, isolating, publish_for_stream, score
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
 from spamd.limits import ID_BYTES
 from spamd.logs import log
@@ -39,9 +39,10 @@ class _Received(Struct, gc=False):
 class Handler:
     """For one input stream."""
 
-    def __init__(self, engine: Engine, inbox: Inbox, make_room: Callable[[Exception], bool]) -> None:
+    def __init__(self, engine: Engine, inbox: Inbox, make_room: Callable[[], bool]) -> None:
         self._engine, self._inbox, self._make_room = engine, inbox, make_room
         self._held: dict[str, SpamdError] = {}
+        self._publishing: Callable[[], None] | None = None
 
     def handle(self, batch: Batch) -> SpamdError | None:
         """Gives the reason if some stay pending, because their model cannot be used now."""
@@ -58,10 +59,17 @@ class Handler:
             self._settle(settled, is_last=self._inbox.is_feedback)
         return next(iter(self._held.values()), None)
 
+    def finish(self) -> None:
+        """Wait until the last verdicts are published. ``handle`` does not, so that the next batch can be scored."""
+        publishing, self._publishing = self._publishing, None
+        if publishing:
+            publishing()
+
     def reject(self, entry: Entry, error: InputError) -> None:
         self._settle([_refusal(entry, error)], is_last=True)
 
     def _settle(self, settled: list[Settlement], *, is_last: bool = False) -> None:
+        self.finish()
         if rejected := self._inbox.settle(settled, is_last=is_last):
             stream = self._inbox.stream
             self._engine.events["rejects", stream.rpartition(":")[2]] += rejected
@@ -72,14 +80,15 @@ class Handler:
         for model, jobs in _by_model(_parse(batch.entries, _job, settled)).items():
             if model not in batch.stamps and is_model_name(model):
                 self._inbox.expect(self._engine.database.model(model))
-            source, stamps = self._inbox.partition, batch.stamps.get(model)
-            step = partial(
-                classify_and_publish, self._engine, model, source=source, recover=self._make_room, stamps=stamps
-            )
             try:
-                isolating(step, jobs, partial(_refuse, settled))
+                isolating(partial(self._publish, model, batch.stamps.get(model)), jobs, partial(_refuse, settled))
             except (ModelError, BusyError) as error:
                 self._held[model] = error
+
+    def _publish(self, model: str, stamps: list[str] | None, jobs: list[Job]) -> None:
+        scored = score(self._engine, model, jobs, stamps)
+        self.finish()
+        self._publishing = publish_for_stream(self._engine, scored, self._inbox.partition, self._make_room)
 
     def _learn(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
         for number, (chunk, meanwhile) in enumerate(prefetched(_parse(entries, _feedback, settled), len(entries))):

@@ -14,7 +14,6 @@ from spamd.settings import Settings
 from spamd.store import stats
 from spamd.store.model.lock import ModelLock
 from spamd.store.model.store import LockedError, ModelStore
-from spamd.store.redis.connection import FullError
 from spamd.store.streams.partition import Partition
 from spamd.store.streams.retention import Retainer
 
@@ -45,11 +44,9 @@ class Housekeeper:
     def trim(self) -> None:
         self._retainer.trim()
 
-    def make_room(self, partition: Partition, error: Exception) -> bool:
+    def make_room(self, partition: Partition) -> bool:
         """Only a verdict lets its message be trimmed, so verdicts may pass the limit of a full Redis."""
-        if isinstance(error, FullError) and self._retainer.make_room(partition):
-            return True
-        raise error
+        return self._retainer.make_room(partition)
 
     @contextlib.contextmanager
     def going_on(self, on_refusal: Callable[[], object] = bool) -> Iterator[None]:

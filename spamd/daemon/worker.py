@@ -131,7 +131,7 @@ class Worker:
                 inbox.request(1 if singly else limits.BATCH_ENTRIES, wait_ms)
         sources: list[Inbox | socket.socket] = [*active, self._signalled]
         wake_at = min([self._next_follow, self._keeper.due, *self._paused_until.values()])
-        # Upkeep is best done right after a batch. While a read waits, Redis may give it an entry that others could take.
+        # Upkeep is best done right after a batch, since a waiting read may get an entry that others could take.
         ready, _, _ = select.select(sources, [], [], wake_at - began + _GRACE_SECONDS if wake_at > began else 0)
         now = time.monotonic()
         for inbox in self._handlers:
@@ -159,8 +159,13 @@ class Worker:
         self._count_lost(inbox, batch.lost)
         if batch.repeated <= 0:
             self._recovered.add(inbox.stream)
-        if not (entries := batch.entries):
-            return
+        if batch.entries:
+            self._handle_entries(inbox, batch)
+        if inbox.requested_at is None:  # no next batch is on its way
+            self._handlers[inbox].finish()
+
+    def _handle_entries(self, inbox: Inbox, batch: Batch) -> None:
+        entries = batch.entries
         for entry in entries if self._fatal else ():
             if inbox.name_of(entry) in self._fatal:
                 error = InputError("This entry ended a worker each time it was tried. Please report it as a bug.")

@@ -1,11 +1,10 @@
-"""The one step that classifies a batch and publishes its verdicts, for workers and listeners alike."""
+"""Scoring a batch and publishing its verdicts, for workers and listeners."""
 
 import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -19,8 +18,9 @@ from spamd.message.document import Document
 from spamd.moderation.sketches import Bytes
 from spamd.results import Verdict
 from spamd.store.moderation.arrivals import pack_traces
+from spamd.store.redis.connection import FullError
 from spamd.store.streams import answers
-from spamd.store.streams.answers import Extra
+from spamd.store.streams.answers import Extra, Published
 from spamd.store.streams.partition import Partition
 
 T = TypeVar("T")
@@ -41,41 +41,60 @@ class Job(Struct, gc=False):
     """At a listener, by the monotonic clock."""
 
 
-def classify_and_publish(
-    engine: Engine,
-    model: str,
-    jobs: Sequence[Job],
-    source: Partition | str,
-    recover: Callable[[Exception], bool],
-    stamps: list[str] | None = None,
-) -> list[Verdict]:
-    """``source`` is the partition that the messages wait in, or the name of the listener that took them.
+class Scored(NamedTuple):
+    jobs: Sequence[Job]
+    verdicts: list[Verdict]
+    stamp: str
+    traces: Bytes
 
-    ``recover`` is told why publishing failed. It raises, or gives whether to try again past Redis' memory limit.
-    ``stamps`` are the model's, if they were read after the messages.
-    """
+
+def score(engine: Engine, model: str, jobs: Sequence[Job], stamps: list[str] | None = None) -> Scored:
+    """``stamps`` are the model's, if they were read after the messages."""
     options = {n: Asked(job.explain, job.recipient) for n, job in enumerate(jobs) if job.explain or job.recipient}
     documents = [job.document for job in jobs]
     verdicts, pieces, stamp = engine.classified(model, documents, options, traced=True, stamps=stamps)
-    traces = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-    if isinstance(source, Partition):
-        entries, now = _publish(source, "", jobs, verdicts, stamp, traces, recover)
-        counted = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry]
+    return Scored(jobs, verdicts, stamp, pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
+
+
+def publish_for_stream(
+    engine: Engine, scored: Scored, partition: Partition, make_room: Callable[[], bool]
+) -> Callable[[], None]:
+    """Gives a way to wait until it is done. ``make_room`` gives whether verdicts may pass a full Redis' limit."""
+    sent = _send(partition, "", scored)
+
+    def finish() -> None:
+        try:
+            entries, now = sent()
+        except FullError:
+            if not make_room():
+                raise
+            entries, now = _send(partition, "", scored, past_limit=True)()
+        counted = [verdict for verdict, entry in zip(scored.verdicts, entries, strict=True) if entry]
         added = Counter([entry.partition(b"-")[0] for entry in entries if entry])
         _count(engine, counted, "stream", {now - int(ms): number for ms, number in added.items()})
-        return verdicts
+
+    return finish
+
+
+def publish_for_listener(
+    engine: Engine, scored: Scored, via: str, on_error: Callable[[Exception], object]
+) -> list[Verdict]:
+    """A verdict that cannot be published is still given, without an entry."""
+    jobs, verdicts, stamp, traces = scored
     try:
         groups = engine.database.partitions.by_partition([job.id for job in jobs])
     except UnavailableError as error:
         groups = []
-        recover(error)
+        on_error(error)
     for partition, places in groups:
-        own = [jobs[n] for n in places], [verdicts[n] for n in places], stamp, traces[places]
-        entries, _ = _publish(partition, source, *own, recover)
-        for place, entry in zip(places, entries, strict=False):
-            verdicts[place].entry = entry.decode() if entry else None
+        own = Scored([jobs[n] for n in places], [verdicts[n] for n in places], stamp, traces[places])
+        try:
+            for verdict, entry in zip(own.verdicts, _send(partition, via, own)()[0], strict=True):
+                verdict.entry = entry.decode()
+        except Exception as error:
+            on_error(error)
     answered = time.monotonic()
-    _count(engine, verdicts, source, Counter([1000 * (answered - job.arrived) for job in jobs]))
+    _count(engine, verdicts, via, Counter([1000 * (answered - job.arrived) for job in jobs]))
     return verdicts
 
 
@@ -91,16 +110,8 @@ def isolating(handle: Callable[[list[T]], object], items: list[T], refuse: Calla
             isolating(handle, items[len(items) // 2 :], refuse)
 
 
-def _publish(
-    partition: Partition,
-    via: str,
-    jobs: Sequence[Job],
-    verdicts: list[Verdict],
-    stamp: str,
-    traces: Bytes,
-    recover: Callable[[Exception], bool],
-) -> tuple[list[bytes], int]:
-    """Gives each message's entry id, or nothing where another worker was first; and Redis' time in milliseconds."""
+def _send(partition: Partition, via: str, scored: Scored, *, past_limit: bool = False) -> Callable[[], Published]:
+    jobs, verdicts, stamp, traces = scored
     entries, ids = [job.entry for job in jobs], [job.id for job in jobs]
     extras = {
         n: Extra(job.reply, job.recipient, _more_fields(job, verdicts[n]))
@@ -108,11 +119,7 @@ def _publish(
         if job.reply or job.explain or job.recipient or verdicts[n].reason
     }
     packed = pack_traces(stamp, ids, traces.tobytes())
-    send = partial(answers.publish, partition, via, entries, ids, verdicts, extras, packed)
-    try:
-        return send()
-    except Exception as error:
-        return send(past_limit=True) if recover(error) else ([], 0)
+    return answers.publish(partition, via, entries, ids, verdicts, extras, packed, past_limit=past_limit)
 
 
 def _count(engine: Engine, verdicts: Sequence[Verdict], via: str, waits: Mapping[float, int]) -> None:

@@ -12,7 +12,7 @@ from spamd import logs
 from spamd.engine.engine import FOLLOW_SECONDS, Engine
 from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.model import Model
-from spamd.engine.publish import Job, classify_and_publish, isolating
+from spamd.engine.publish import Job, isolating, publish_for_listener, score
 from spamd.errors import InputError, SpamdError, UnavailableError
 from spamd.limits import BATCH_ENTRIES
 from spamd.listeners.copies import Copies, LoadingError
@@ -176,8 +176,9 @@ class Batcher:
         jobs = [job for job, _ in batch]
         try:
             self._check_outage()
-            step = partial(classify_and_publish, model=model, jobs=jobs, source=via, recover=self._go_without)
-            verdicts = self._copies.run(model, step)
+            verdicts = self._copies.run(
+                model, lambda engine: publish_for_listener(engine, score(engine, model, jobs), via, self._go_without)
+            )
         except InputError:
             raise
         except LoadingError:
@@ -198,6 +199,5 @@ class Batcher:
         for _, answer in batch:
             answer(error)
 
-    def _go_without(self, error: Exception) -> bool:
+    def _go_without(self, error: Exception) -> None:
         self._not_retained.note(self._notice(error))
-        return False

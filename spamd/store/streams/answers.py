@@ -1,6 +1,6 @@
 """Answering entries: with a verdict, an outcome or a reject, each together with its acknowledgement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes as quote
 
@@ -22,6 +22,13 @@ class Extra(NamedTuple):
     fields: Sequence[str]
 
 
+class Published(NamedTuple):
+    entries: list[bytes]
+    """Each message's entry id, or nothing where another worker was first."""
+    time: int
+    """By Redis' clock, in milliseconds."""
+
+
 class Settlement(Struct, gc=False):
     entry: bytes
     id: bytes
@@ -40,8 +47,8 @@ def publish(
     traces: bytes,
     *,
     past_limit: bool = False,
-) -> tuple[list[bytes], int]:
-    """Of one model. Gives the entry ids of ``publish.lua``, and the time in milliseconds."""
+) -> Callable[[], Published]:
+    """Send one model's verdicts. Gives a way to wait for the result."""
     own = partition.keys
     keys = [own.scored, own.verdicts, own.scored_ids] if via else [own.messages, own.verdicts, own.ids]
     keys.append(own.arrivals)
@@ -58,8 +65,13 @@ def publish(
     )
     script = scripts.PUBLISH_FREEING if past_limit else scripts.PUBLISH
     command = script(keys, verdicts[0].model, via, traces, msgspec.msgpack.encode((*columns, more)), *entries, *ids)
-    published, (seconds, micro) = partition.redis.call(*command)
-    return published.split(b" "), int(seconds) * 1000 + int(micro) // 1000
+    sent = partition.redis.send([command])
+
+    def result() -> Published:
+        ((published, (seconds, micro)),) = sent.result()
+        return Published(published.split(b" "), int(seconds) * 1000 + int(micro) // 1000)
+
+    return result
 
 
 def settle(partition: Partition, stream: str, settlements: Sequence[Settlement], release: str = "") -> tuple[bool, int]:
