@@ -1,6 +1,7 @@
 """The contract of the streams, through a running daemon."""
 
 import json
+import random
 import signal
 import socket
 import time
@@ -151,6 +152,36 @@ def test_a_label_counts_at_once_on_every_worker(server, taught, start):
 
 
 @pytest.mark.slow
+def test_a_label_or_rule_from_another_process_counts_for_the_next_message_of_any_model(server, taught, start, cli):
+    start("[models.second]")
+    for n in range(6):
+        assert server.ask(MESSAGES, text="hello", model="second" if n % 3 == 2 else "")["model"]
+        taught.learn(f"zebra crossing {n}", "spam")
+        assert float(server.ask(MESSAGES, text="zebra")["score"]) == taught.classify("zebra").score
+    cli("allow", "--phrase", "zebra")
+    assert server.ask(MESSAGES, text="zebra")["reason"] == "rule"
+
+
+def test_the_entries_of_one_batch_keep_their_own_fields(server, taught, start):
+    chance, sent = random.Random(0), {}
+    for n in range(300):
+        optional = {"id": b"\xff \0%d" % n, "explain": 1, "features": '{"a": 1}', "reply": "r", f"other{n}": "text"}
+        body = chance.choice(["", "claim your prize", "lunch at noon", b"Subject: free money\n\nnow"])
+        fields = [each for each in optional.items() if chance.random() < 0.3]
+        fields.insert(chance.randint(0, len(fields)), ("text" if type(body) is str else "mail", body))
+        sent[server.add(MESSAGES, **dict(fields))] = dict(fields)
+    start()
+    server.drain()
+    verdicts = {each["entry"]: each for each in server.entries(VERDICTS)}
+    assert list(verdicts) == list(sent)
+    assert server.entries("spamd:reply:r") == [verdicts[entry] for entry, own in sent.items() if "reply" in own]
+    for entry, own in sent.items():
+        message = Message(own.get("text"), own.get("mail"), json.loads(own.get("features", "null")))
+        assert verdicts[entry]["id"].encode(errors="surrogateescape") == own.get("id", entry.encode())
+        assert float(verdicts[entry]["score"]) == pytest.approx(taught.classify(message).score)
+        assert ("evidence" in verdicts[entry]) == ("explain" in own)
+
+
 def test_neither_stream_starves_the_other(server, start):
     server.add_many(MESSAGES, [{"text": "m"}] * 20_000)
     server.add(FEEDBACK, text="a", label="spam")

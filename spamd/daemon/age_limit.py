@@ -4,18 +4,21 @@ import time
 
 from spamd.engine.engine import Engine
 
-_TURN_SECONDS = 0.05
+_TURN_SECONDS, _LEASE_SECONDS = 0.05, 3
 _AT_A_TIME = 500
 
 
 class AgeLimit:
-    """Goes round every model and layer, a little in each turn, since a server may have thousands of layers."""
+    """One worker goes round every model and layer, a little in each turn, since there may be thousands of layers."""
 
-    def __init__(self, engine: Engine, days: float) -> None:
+    def __init__(self, engine: Engine, days: float, worker: str) -> None:
         self._engine, self._seconds, self._left = engine, days * 86400, list[tuple[str, bytes]]()
+        self._worker = worker
 
     def turn(self, now: float) -> None:
         database, end = self._engine.database, time.monotonic() + _TURN_SECONDS
+        if database.lease(database.keys.age_lease, self._worker, _LEASE_SECONDS) is None:
+            return
         self._left = self._left or [
             (name, recipient) for name in database.model_names() for recipient in (b"", *database.recipients(name))
         ]

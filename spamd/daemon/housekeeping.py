@@ -26,7 +26,7 @@ class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
         self._rebuild_at: dict[str, float] = {}
-        self._age_limit = AgeLimit(engine, days) if (days := settings.retention.examples_days) else None
+        self._age_limit = AgeLimit(engine, days, worker) if (days := settings.retention.examples_days) else None
         self._retainer, self._refusals = Retainer(self._database, settings.retention, self.going_on), set[str]()
 
     def free_memory(self) -> None:

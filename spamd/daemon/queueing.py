@@ -67,10 +67,10 @@ class QueueKeeper:
         self.due = time.monotonic() + _UPKEEP_SECONDS
 
     def leave(self) -> None:
-        self._database.queue_lease(self._worker, 0)
+        self._database.lease(self._database.keys.queue_lease, self._worker, 0)
 
     def _renew_lease(self) -> bool:
-        had_it = self._database.queue_lease(self._worker, self._settings.reclaim_seconds)
+        had_it = self._database.lease(self._database.keys.queue_lease, self._worker, self._settings.reclaim_seconds)
         if not had_it:
             self.forget()
         self._holds_lease = had_it is not None

@@ -100,9 +100,9 @@ class Database:
         """Of the server that has a key. 0 if it has no limit, or does not tell."""
         return int((self.redis.call(*scripts.MEMORY([key])) or (0, 0))[1])
 
-    def queue_lease(self, worker: str, seconds: float) -> bool | None:
+    def lease(self, key: str, worker: str, seconds: float) -> bool | None:
         """Take it, or with 0 seconds give it up. Gives whether the worker had it already, or None if another has."""
-        had_it = self.redis.call(*scripts.LEASE([self.keys.queue_lease], worker, int(1000 * seconds)))
+        had_it = self.redis.call(*scripts.LEASE([key], worker, int(1000 * seconds)))
         return None if had_it is None else bool(had_it)
 
     def report_worker(self, name: str, valid_seconds: int) -> None:

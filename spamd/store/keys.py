@@ -20,6 +20,7 @@ class Keys:
         self.tokens = f"{prefix}:tokens"
         self.sent = f"{prefix}:sent"
         self.queue_lease = f"{prefix}:queue:lease"
+        self.age_lease = f"{prefix}:age:lease"
         self.stats = f"{prefix}:{{stats}}:totals"
         self.days = f"{prefix}:{{stats}}:days"
         self.history = f"{prefix}:{{stats}}:history"

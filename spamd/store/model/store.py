@@ -84,7 +84,7 @@ class ModelStore:
         return State(self.name, self.redis.call("HGETALL", self.keys.meta))
 
     def stamps(self) -> list[str]:
-        """The head, and the stamps that change with the rules and with the floods."""
+        """The head, and the stamps that change with the rules and with the floods. ``read.lua`` reads them too."""
         return [
             each.decode() if each else ""
             for each in self.redis.call("HMGET", self.keys.meta, "head", "rules", "floods")
