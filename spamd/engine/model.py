@@ -167,8 +167,7 @@ class Model:
             if found.position is None or (found.position != head and self._is_apart(found.state)):
                 return None
             self._apply(found.changes)
-            keys, of = keys_of(found.names, self.estimator.salt), self.estimator.columns_of(found.names)
-            self._write(found.column, keys, np.array(found.counts, np.int32), of, replace=True)
+            self._set(found.column, found.names, found.counts)
             state = found.state
         return state
 
@@ -191,22 +190,25 @@ class Model:
     def _apply(self, changes: list[Logged]) -> None:
         for each in changes:
             records = as_records(each.records)
-            self._write(records["column"], records["key"].copy(), records["amount"], each.of, replace=False)
+            columns, amounts = records["column"].astype(np.int32), records["amount"].astype(np.int32)
+            self._add(records["key"].copy(), columns, amounts, each.of)
         if self._zeroed > len(self._table) // 4:
             self._table.sweep()
             self._zeroed = 0
 
-    def _write(self, column: int | Indices, keys: Keys, values: Counts, of: list[str], *, replace: bool) -> None:
-        rows = self._table.insert(keys)
-        counts = self._table.counts
-        known = counts[rows].any(axis=1) if self.estimator.counts_values else None
-        values = np.maximum(values if replace else counts[rows, column] + values, 0)
-        counts[rows, column] = values
-        self._zeroed += len(values) - int(np.count_nonzero(values))
+    def _set(self, column: int, names: list[str], counts: list[int]) -> None:
+        page = dict(zip(names, counts, strict=True))  # a scan may give a name twice
+        keys = keys_of([*page], self.estimator.salt)
+        amounts = np.array([*page.values()], np.int32) - self._table.look_up(keys)[:, column]
+        self._add(keys, np.full(len(keys), column, np.int32), amounts, self.estimator.columns_of([*page]))
+
+    def _add(self, keys: Keys, columns: Indices, amounts: Indices, of: list[str]) -> None:
+        known = self._table.look_up(keys).any(axis=1) if of else None
+        self._zeroed += self._table.add(keys, columns, amounts)
         if known is not None:
-            gained = counts[rows].any(axis=1).astype(int) - known
-            # A scan may give a name twice.
-            for name, change in dict(zip(rows.tolist(), zip(of, gained.tolist(), strict=True), strict=True)).values():
+            gained = self._table.look_up(keys).any(axis=1).astype(int) - known
+            # A key may come in several columns.
+            for name, change in dict(zip(keys.tolist(), zip(of, gained.tolist(), strict=True), strict=True)).values():
                 self._values[name] += change
 
 

@@ -13,6 +13,7 @@ from spamd.features.keys import Keys
 Counts = NDArray[np.int32]
 
 _LOW, _HIGH, _NEXT, _COUNTS = range(4)
+_AHEAD = 16
 _BLOCK = 1024  # keys whose rows fit the processor's cache
 
 
@@ -44,6 +45,11 @@ class Table:
             self._make_room(len(keys))
         found, self._used = _insert(self._rows, self._buckets, self._used, keys)
         return found
+
+    def add(self, keys: Keys, columns: Indices, amounts: Indices) -> int:
+        """No count goes below zero. Gives how many of them are zero now."""
+        rows = self.insert(keys)
+        return _add(self._rows, rows, columns, amounts)
 
     def sweep(self) -> None:
         """Free the rows whose counts are all zero."""
@@ -96,8 +102,11 @@ def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
 @compiled
 def _insert(rows: Counts, buckets: Indices, used: int, keys: Keys) -> tuple[Indices, int]:
     halves, mask = keys.view(np.int32), len(buckets) - 1
-    found = np.empty(len(keys), np.int32)
+    found, cells = np.zeros(len(keys) + _AHEAD, np.int32), rows.reshape(-1)
     for index in range(len(keys)):
+        found[index] = buckets[halves[2 * index] & mask]
+    for index in range(len(keys)):
+        prefetch(cells, np.int64(found[index + _AHEAD]) * rows.shape[1])
         low, high = halves[2 * index], halves[2 * index + 1]
         row = buckets[low & mask]
         while row and (rows[row, _LOW] != low or rows[row, _HIGH] != high):
@@ -107,7 +116,16 @@ def _insert(rows: Counts, buckets: Indices, used: int, keys: Keys) -> tuple[Indi
             rows[row, _LOW], rows[row, _HIGH], rows[row, _NEXT] = low, high, buckets[low & mask]
             buckets[low & mask] = row
         found[index] = row
-    return found, used
+    return found[: len(keys)], used
+
+
+@compiled
+def _add(rows: Counts, found: Indices, columns: Indices, amounts: Indices) -> int:
+    zeros = 0
+    for index, row in enumerate(found):
+        count = max(rows[row, _COUNTS + columns[index]] + amounts[index], 0)
+        rows[row, _COUNTS + columns[index]], zeros = count, zeros + (0 if count else 1)
+    return zeros
 
 
 @compiled

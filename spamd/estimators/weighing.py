@@ -7,7 +7,7 @@ import numpy as np
 from spamd.compiled import Indices, compiled, inner
 from spamd.estimators.base import Flags, Floats, Scores, Totals, support
 from spamd.estimators.corrections import IN_STEP, OWN, OWN_VOTES, RIVALS, SHARED_BANDS, VOTE, tally
-from spamd.estimators.table import Counts
+from spamd.estimators.table import Counts, Table
 from spamd.features.fingerprint import HASHES
 from spamd.features.keys import FAMILY, Features
 from spamd.features.tokenizer import BODY_PAIRS, is_mail
@@ -30,7 +30,7 @@ def weights_of(
     features: Features, counts: Counts, scores: Scores, totals: Totals, labels: Indices, new: Flags, spam: int
 ) -> list[Weight]:
     rows = features.offsets[1 : len(labels) + 1, None] + np.arange(-HASHES, 0)
-    hashes = np.unique(features.keys[rows], return_inverse=True)[1].astype(np.int32).reshape(rows.shape)
+    hashes = Table(0).insert(features.keys[rows].reshape(-1)).reshape(rows.shape) - np.int32(1)
     is_ready = all(totals.examples)
     near = tally(counts, features.offsets, features.spans, hashes, labels, scores.winners if is_ready else labels, new)
     repeats, votes = (near[:, OWN] >= _COUNTED_NEAR_DUPLICATES).tolist(), near[:, VOTE].tolist()

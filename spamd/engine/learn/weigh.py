@@ -39,18 +39,16 @@ def weigh(model: Model | Layer, planned: Sequence[Change]) -> Weighed:
         stays = [each.old.example if each.old and each.old.example.time == new.time else None for each, new in added]
         are_new = np.array([each is None for each in stays])
         weights, scores = model.weigh(features, own, np.array(labels, np.int32), are_new)
-        is_ready = all(model.totals.examples)
-        for place, ((each, new), winner) in enumerate(zip(added, scores.winners.tolist(), strict=False)):
-            weight = (
-                rehearsal.revised(old.weight, new.weight, weights[place]) if (old := stays[place]) else weights[place]
-            )
-            weighed = new if each.is_weighed else replace(new, weight=weight)
-            shares.append(share_of(place, weighed, estimator, store))
+        differs = (scores.winners[: len(labels)] != labels) & all(model.totals.examples)
+        disagreements = [estimator.labels[labels[n]] for n in np.flatnonzero(differs).tolist()]
+        rows = zip(added, stays, weights, differs.tolist(), strict=True)
+        for place, ((each, planned_as), old, fresh, disagrees) in enumerate(rows):
+            weight = rehearsal.revised(old.weight, planned_as.weight, fresh) if old else fresh
+            new = planned_as if each.is_weighed else replace(planned_as, weight=weight)
+            shares.append(share_of(place, new, estimator, store))
             decision = each.decision
-            if decision and not each.old and is_ready and winner != labels[place]:
+            if decision and disagrees and not each.old:
                 decision = replace(decision, disagrees=True)
-            if not each.old or decision or weighed != each.old.example:
-                changes.append(replace(each, new=weighed, decision=decision))
-            if is_ready and winner != labels[place]:
-                disagreements.append(new.label)
+            if not each.old or decision or new != each.old.example:
+                changes.append(Change(each.id, each.old, new, each.document, each.is_weighed, decision))
     return Weighed(changes, deltas_of(estimator, features, shares, is_layer=bool(store.recipient)), disagreements)
