@@ -40,4 +40,4 @@ EARLIER_BYTES = 2**19
 BATCH_ENTRIES = 1000
 BATCH_BYTES = 2**19
 FEEDBACK_BATCHES = 4
-"""Feedback is read this many batches at a time, so that one is parsed while another is committed."""
+"""Feedback is read this many batches at a time, so that one step is weighed while another is committed."""

@@ -12,7 +12,6 @@ from spamd.engine.classify import Asked
 from spamd.engine.configure import store_settings
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
 from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES, TEXT_CHARACTERS
@@ -97,14 +96,11 @@ class Filter(Interface):
         return outcomes
 
     def _learn(self, pairs: list[tuple[Message, str | None]], by: str, group: bool | None) -> list[Effect | InputError]:
-        deadline, outcomes = time.monotonic() + _PATIENCE_SECONDS, list[Effect | InputError]()
+        deadline, feedback = time.monotonic() + _PATIENCE_SECONDS, [Feedback.of(*each, by, group) for each in pairs]
         while True:
-            rest = pairs[len(outcomes) :]
             try:
                 with self._lock:
-                    for chunk, meanwhile in prefetched((Feedback.of(*each, by, group) for each in rest), len(rest)):
-                        outcomes += self._engine.learn(self.model, chunk, None, meanwhile)
-                return outcomes
+                    return self._engine.learn(self.model, feedback)
             except BusyError:
                 if time.monotonic() > deadline:
                     raise

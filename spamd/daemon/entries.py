@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Feedback
-from spamd.engine.learn.prefetch import prefetched
 from spamd.engine.learn.receipts import Origin
 from spamd.engine.publish import Job, isolating, publish_for_stream, score
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
@@ -91,22 +90,20 @@ class Handler:
         self._publishing = publish_for_stream(self._engine, scored, self._inbox.partition, self._make_room)
 
     def _learn(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
-        for number, (chunk, meanwhile) in enumerate(prefetched(_parse(entries, _feedback, settled), len(entries))):
-            if number:  # so that a receipt need hold the outcomes of one chunk only
-                self._settle(settled)
-            origin = Origin(self._inbox.partition, chunk[0][1].feedback.entry)
-            for model, received in _by_model(chunk).items():
-                if model in self._held:
-                    continue
-                try:
-                    results = self._engine.learn(model, [each.feedback for each in received], origin, meanwhile)
-                except (ModelError, BusyError) as error:
-                    self._held[model], results = error, []
-                for each, result in zip(received, results, strict=False):
-                    if isinstance(result, InputError):
-                        _refuse(settled, each, result)
-                    else:
-                        settled.append(Settlement(each.entry, each.feedback.id, each.reply, result.outcome))
+        parsed = list(_parse(entries, _feedback, settled))
+        for model, received in _by_model(parsed).items():
+            if model in self._held:
+                continue
+            origin = Origin(self._inbox.partition, parsed[0][1].feedback.entry)
+            try:
+                results = self._engine.learn(model, [each.feedback for each in received], origin)
+            except (ModelError, BusyError) as error:
+                self._held[model], results = error, []
+            for each, result in zip(received, results, strict=False):
+                if isinstance(result, InputError):
+                    _refuse(settled, each, result)
+                else:
+                    settled.append(Settlement(each.entry, each.feedback.id, each.reply, result.outcome))
 
 
 def _parse(

@@ -9,7 +9,6 @@ from spamd.engine.layer import Layer, OutdatedError
 from spamd.engine.learn.bodies import with_bodies
 from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.learn.learner import Learner
-from spamd.engine.learn.prefetch import Meanwhile
 from spamd.engine.learn.receipts import Origin
 from spamd.engine.learn.reports import as_learnt
 from spamd.engine.migrations import migrated
@@ -93,18 +92,14 @@ class Engine:
             raise InputError(_NOT_PERSONAL)
         return Learner(self.database, Layer(model, self.database.model(name, recipient)), Steps(), self.events, None)
 
-    def learn(
-        self, name: str, feedback: Sequence[Feedback], origin: Origin | None = None, meanwhile: Meanwhile = bool
-    ) -> list[Effect | InputError]:
+    def learn(self, name: str, feedback: Sequence[Feedback], origin: Origin | None = None) -> list[Effect | InputError]:
         """What came of each, or in its place why it can never be learnt."""
         try:
-            return self._learn(name, feedback, origin, meanwhile)
+            return self._learn(name, feedback, origin)
         except InputError as error:  # there is no such model
             return [error] * len(feedback)
 
-    def _learn(
-        self, name: str, feedback: Sequence[Feedback], origin: Origin | None, meanwhile: Meanwhile
-    ) -> list[Effect | InputError]:
+    def _learn(self, name: str, feedback: Sequence[Feedback], origin: Origin | None) -> list[Effect | InputError]:
         weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
         feedback = with_bodies(self.database, name, feedback, origin.partition if origin else None)
         feedback = [as_learnt(each, self.database.authentication_hosts) for each in feedback]
@@ -115,7 +110,7 @@ class Engine:
         with self.database.replicated([self.database.model(name, recipient) for recipient in places]):
             for recipient, own in places.items():
                 with self.database.listing(name, recipient):
-                    learnt = self.learner(name, recipient).learn([feedback[n] for n in own], origin, meanwhile)
+                    learnt = self.learner(name, recipient).learn([feedback[n] for n in own], origin)
                 for place, result in zip(own, learnt, strict=True):
                     results[place] = result
         return results

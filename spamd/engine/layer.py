@@ -34,6 +34,8 @@ class OutdatedError(UnavailableError):
 class Layer:
     """What a ``Learner`` needs of a model, for one recipient's labels."""
 
+    has_copy = False
+
     def __init__(self, shared: Model, store: ModelStore) -> None:
         self._shared, self.store = shared, store
 

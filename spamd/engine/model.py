@@ -1,7 +1,7 @@
 """A process's view of one model: its settings and totals, and its counts, copied or fetched."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -21,10 +21,13 @@ from spamd.settings import DEFAULT_MODEL
 from spamd.store.model.counts import Deltas, Logged
 from spamd.store.model.packed import MergedError
 from spamd.store.model.state import EXAMPLE_TOTALS, State
-from spamd.store.model.store import ModelStore
+from spamd.store.model.store import Committed, ModelStore
 from spamd.store.moderation.queued import QueueView
 from spamd.store.moderation.rules import stored_rules
+from spamd.store.redis.client import Sent
 from spamd.weight import Weight
+
+_NO_LIMIT = -(2**31)
 
 
 class BehindError(Exception):
@@ -75,7 +78,7 @@ class Model:
             self._on_older(self.store.name, max(lost, 1))
             self._seen = ""
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
-        state = self._catch_up(position) if position is not None and self._copying else None
+        state = self._catch_up(position) if position is not None and self.has_copy else None
         if state is None and self.non_blocking:
             raise BehindError
         while state is None:
@@ -84,25 +87,41 @@ class Model:
         self._arrive(state)
         return True
 
-    def committed(self, after: str, deltas: Deltas, state: State) -> None:
-        """Take this process's own change, which spares reading it back from the log."""
-        if self._position == after:
-            self._position = None
-            self._apply([deltas.logged] if self._copying else [])
-            self._arrive(state)
+    def committing(
+        self, deltas: Deltas, totals: Mapping[str, int], sent: Sent[Committed | None], meanwhile: Callable[[], object]
+    ) -> Committed | None:
+        """Take this process's own change while Redis does, and take it back unless it is the next in the log."""
+        state, changes, done = self.state, [deltas.logged] if self.has_copy else [], None
+        position, self._position = self._position, None
+        self._apply(changes, lowest=_NO_LIMIT)  # another process may have added what this subtracts
+        try:
+            self._take_totals(state.changed_by(totals))
+            meanwhile()
+            done = sent.result()
+        finally:
+            if done and done[0] == position:
+                self._arrive(done[1])
+            else:
+                self._apply(changes, lowest=_NO_LIMIT, sign=-1)
+                self._take_totals(state)
+                self._position = position
+        return done
 
     def _arrive(self, state: State) -> None:
         self.state, self._position = state, state.head
         self._packing, self._recent = state.packing, None
+        self._take_totals(state)
+        self._seen = state.head if any(self.totals.examples) else ""
+
+    def _take_totals(self, state: State) -> None:
         fields = ([f"{kind}:{label}" for label in self.estimator.labels] for kind in EXAMPLE_TOTALS)
         examples, repeats, doubt, one_band = map(state.totals, fields)
-        self._seen = state.head if any(examples) else ""
-        counted = [every - some for every, some in zip(examples, repeats, strict=True)]
+        counted = [max(every - some, 0) for every, some in zip(examples, repeats, strict=True)]
         self.totals = Totals(examples, state.totals(self.stored.columns), counted, doubt, one_band, self._values)
 
     def counts(self, features: Features) -> Counts:
         """A row for each feature."""
-        if self._copying:
+        if self.has_copy:
             return self._table.look_up(features.keys)
         keys, first, rows = np.unique(features.keys, return_index=True, return_inverse=True)
         counts, labels = self._fetch_packed(keys), len(self.estimator.labels)
@@ -152,18 +171,18 @@ class Model:
         self._check(state)
         self.estimator = estimators.create(state.settings, state.salt)
         self.stored = self.store.counts(self.estimator.labels)
-        self._copying = self._wants_copy or self.estimator.counts_values
+        self.has_copy = self._wants_copy or self.estimator.counts_values
         self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
         head = state.head
         try:
             for records in (
-                every_record(self.store.packed(state.packing, self.estimator.labels)) if self._copying else ()
+                every_record(self.store.packed(state.packing, self.estimator.labels)) if self.has_copy else ()
             ):
                 add_records(self._table, records)
         except MergedError:
             return None
         self._table.counts.clip(0, out=self._table.counts)  # only spoilt records add up to less
-        for found in self.stored.scan(head, range(len(self.stored.keys) if self._copying else 0)):
+        for found in self.stored.scan(head, range(len(self.stored.keys) if self.has_copy else 0)):
             if found.position is None or (found.position != head and self._is_apart(found.state)):
                 return None
             self._apply(found.changes)
@@ -187,11 +206,11 @@ class Model:
         """Whether the log has other keys than this copy, which was made before the model had a salt."""
         return state.salt != self.estimator.salt
 
-    def _apply(self, changes: list[Logged]) -> None:
+    def _apply(self, changes: list[Logged], lowest: int = 0, sign: int = 1) -> None:
         for each in changes:
             records = as_records(each.records)
             columns, amounts = records["column"].astype(np.int32), records["amount"].astype(np.int32)
-            self._add(records["key"].copy(), columns, amounts, each.of)
+            self._add(records["key"].copy(), columns, sign * amounts, each.of, lowest)
         if self._zeroed > len(self._table) // 4:
             self._table.sweep()
             self._zeroed = 0
@@ -202,9 +221,9 @@ class Model:
         amounts = np.array([*page.values()], np.int32) - self._table.look_up(keys)[:, column]
         self._add(keys, np.full(len(keys), column, np.int32), amounts, self.estimator.columns_of([*page]))
 
-    def _add(self, keys: Keys, columns: Indices, amounts: Indices, of: list[str]) -> None:
+    def _add(self, keys: Keys, columns: Indices, amounts: Indices, of: list[str], lowest: int = 0) -> None:
         known = self._table.look_up(keys).any(axis=1) if of else None
-        self._zeroed += self._table.add(keys, columns, amounts)
+        self._zeroed += self._table.add(keys, columns, amounts, lowest)
         if known is not None:
             gained = self._table.look_up(keys).any(axis=1).astype(int) - known
             # A key may come in several columns.

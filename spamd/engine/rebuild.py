@@ -40,7 +40,7 @@ def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Exam
             if steps.fits(len(step), deltas := _deltas(lock.store, estimator, step)):
                 lock.keep()
                 added = [Change(identity, None, example) for identity, example in step]
-                found = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas).result()
+                found = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas)[0].result()
                 if not found:
                     raise UnavailableError("Something else wrote to the model that was being built. Try again.")
                 if packed.is_due(found[1].packing, len(deltas.packed), is_layer=False):

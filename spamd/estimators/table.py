@@ -46,10 +46,10 @@ class Table:
         found, self._used = _insert(self._rows, self._buckets, self._used, keys)
         return found
 
-    def add(self, keys: Keys, columns: Indices, amounts: Indices) -> int:
-        """No count goes below zero. Gives how many of them are zero now."""
+    def add(self, keys: Keys, columns: Indices, amounts: Indices, lowest: int = 0) -> int:
+        """Gives how many of these counts are zero now."""
         rows = self.insert(keys)
-        return _add(self._rows, rows, columns, amounts)
+        return _add(self._rows, rows, columns, amounts, lowest)
 
     def sweep(self) -> None:
         """Free the rows whose counts are all zero."""
@@ -120,10 +120,10 @@ def _insert(rows: Counts, buckets: Indices, used: int, keys: Keys) -> tuple[Indi
 
 
 @compiled
-def _add(rows: Counts, found: Indices, columns: Indices, amounts: Indices) -> int:
+def _add(rows: Counts, found: Indices, columns: Indices, amounts: Indices, lowest: int) -> int:
     zeros = 0
     for index, row in enumerate(found):
-        count = max(rows[row, _COUNTS + columns[index]] + amounts[index], 0)
+        count = max(rows[row, _COUNTS + columns[index]] + amounts[index], lowest)
         rows[row, _COUNTS + columns[index]], zeros = count, zeros + (0 if count else 1)
     return zeros
 

@@ -2,16 +2,15 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from spamd.engine import packed
 from spamd.engine.layer import Layer
 from spamd.engine.learn import rehearsal
 from spamd.engine.learn.feedback import Effect, Feedback
-from spamd.engine.learn.plan import Revision, decision_on, plan
-from spamd.engine.learn.prefetch import Meanwhile
+from spamd.engine.learn.plan import Revision, decision_on
+from spamd.engine.learn.planner import Planner
 from spamd.engine.learn.receipts import Origin, Receipts
 from spamd.engine.learn.reports import following
 from spamd.engine.learn.weigh import Weighed, weigh
@@ -24,8 +23,6 @@ from spamd.store.model.store import Change, LockedError, Receipt
 from spamd.store.redis.connection import FullError
 
 _EXPIRED_AT_A_TIME = 5000
-_GROWTH = 8
-_SINGLY = 4  # so few labels are a person's, and worth a step each
 
 
 class Learner(NamedTuple):
@@ -36,13 +33,11 @@ class Learner(NamedTuple):
     shared: Model | None
     """The same model, unless it is a layer. Only a shared model has a copy, rehearses, and counts disagreements."""
 
-    def learn(
-        self, feedback: Sequence[Feedback], origin: Origin | None, meanwhile: Meanwhile
-    ) -> list[Effect | InputError]:
+    def learn(self, feedback: Sequence[Feedback], origin: Origin | None) -> list[Effect | InputError]:
         """Apply the feedback in order. That of a stream which was applied before is not applied again."""
         model, results, receipts = self.model, list[Effect | InputError](), None
         erased_at = self.database.erased_at() if any(each.undoes for each in feedback) else 0
-        has_decided, most = False, len(feedback)
+        planner, has_decided = Planner(model, feedback, self.steps, erased_at), False
         while len(results) < len(feedback):
             if origin and not receipts:
                 receipts = Receipts(model.store, origin)
@@ -50,26 +45,23 @@ class Learner(NamedTuple):
                 has_decided |= bool(applied)
                 continue
             model.refresh()
-            step, had = self._next_step(feedback, len(results), most), model.totals.counted
-            planned, learnt = plan(step, *model.store.examples([each.id for each in step]), model.estimator, erased_at)
-            most, step = 2 * (len(learnt) if len(learnt) < len(step) else min(most, len(feedback))), step[: len(learnt)]
-            others = following(self.model.store, planned)
-            if self._undo_rehearsals(planned + others):
+            step, had = planner.step_at(len(results)), model.totals.counted
+            if self._undo_rehearsals(step.changes) or not self.steps.fits(len(step.own), step.weighed.deltas):
                 continue
-            weighed = weigh(model, planned + others)
-            if not self.steps.fits(len(planned), weighed.deltas):
-                continue
-            if not self._commit(weighed, receipts.next(step, learnt) if receipts else None, meanwhile):
+            receipt = receipts.next(step.feedback, step.results) if receipts else None
+            if not self._commit(step.weighed, receipt, planner.after(step)):
+                planner.discard()
                 receipts = None
                 continue
-            results += learnt
-            has_decided |= any(map(attrgetter("decision"), planned))
-            self._count("labels", [each.new.label for each in planned if each.new])
+            results += step.results
+            has_decided |= any(each.decision for each in step.own)
+            self._count("labels", [each.new.label for each in step.own if each.new])
             if self.shared:
-                self._count("disagreements", weighed.disagreements)
-                if ids := rehearsal.due(self.shared, had, weighed.changes):
+                self._count("disagreements", step.weighed.disagreements)
+                if ids := rehearsal.due(self.shared, had, step.weighed.changes):
+                    planner.discard()
                     with contextlib.suppress(FullError, LockedError):  # the labels are learnt, and can do without
-                        self.revise(ids, rehearsal.rehearsing(ids, weighed.changes))
+                        self.revise(ids, rehearsal.rehearsing(ids, step.weighed.changes))
         # Also for a repeat, whose first try may have ended before its decision was published.
         if has_decided or any(each.is_scored or not each.label for each in feedback):
             apply_labels(model.store, self.database.partitions, self.events)
@@ -119,31 +111,16 @@ class Learner(NamedTuple):
         for label, count in Counter(labels).items():
             self.events[event, self.model.store.name, label] += count
 
-    def _next_step(self, feedback: Sequence[Feedback], done: int, most: int) -> Sequence[Feedback]:
-        """The examples of one step are weighed without each other, so a label with few examples takes few more."""
-        estimator = self.model.estimator
-        if not estimator.weighs:
-            return feedback[done : done + min(self.steps.size, most)]
-        step = feedback[done : done + (1 if len(feedback) <= _SINGLY else min(self.steps.size, most))]
-        given, size = [each.label for each in step], len(step)
-        for label, examples in zip(estimator.labels, self.model.totals.examples, strict=True):
-            if given.count(label) > (room := 1 + examples // _GROWTH):
-                size = min(size, [n for n, each in enumerate(given) if each == label][room])
-        return step[:size]
-
-    def _commit(self, weighed: Weighed, receipt: Receipt | None = None, meanwhile: Meanwhile = bool) -> bool:
-        """False if another process was first."""
+    def _commit(self, weighed: Weighed, receipt: Receipt | None = None, meanwhile: Callable[[], object] = bool) -> bool:
+        """False if another process was first. ``meanwhile`` sees the model as it will be."""
         if not weighed.changes and not receipt:
             return True
         model, estimator = self.model, self.model.estimator
-        sent = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt)
-        while not sent.has_reply() and meanwhile():
-            pass
-        if not (done := sent.result()):
+        sent, totals = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt)
+        done = self.shared.committing(weighed.deltas, totals, sent, meanwhile) if self.shared else sent.result()
+        if not done:
             return False
-        before, state = done
-        if self.shared:
-            self.shared.committed(before, weighed.deltas, state)
+        state = done[1]
         # A layer's keys have no salt, so it keeps no record of what is forgotten.
         must_tidy = not state.examples or (not self.shared and not all(each.new for each in weighed.changes))
         if must_tidy or packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not self.shared):

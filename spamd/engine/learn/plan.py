@@ -21,10 +21,15 @@ _UNWEIGHED = Weight()
 
 
 def plan(
-    step: Sequence[Feedback], stored: Sequence[Stored | None], now: int, estimator: Estimator, erased_at: int
+    step: Sequence[Feedback],
+    stored: Sequence[Stored | None],
+    under_way: Sequence[Change],
+    now: int,
+    estimator: Estimator,
+    erased_at: int,
 ) -> tuple[list[Change], list[Effect | InputError]]:
-    """A commit changes an example once, so this ends before any feedback that would change one again."""
-    changes, results = dict[bytes, Change](), list[Effect | InputError]()
+    """Ends before any feedback that would change an example again, or one whose change is under way."""
+    changes, results = {each.id: each for each in under_way}, list[Effect | InputError]()
     for time, (feedback, old) in enumerate(zip(step, stored, strict=True), now):
         earlier = changes.get(feedback.id)
         current = (Stored(earlier.new, b"") if earlier.new else None) if earlier else old
@@ -34,7 +39,7 @@ def plan(
                 break
             changes[feedback.id] = change
         results.append(result)
-    return list(changes.values()), results
+    return list(changes.values())[len(under_way) :], results
 
 
 def _plan(

@@ -2,7 +2,8 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import msgspec
@@ -74,6 +75,11 @@ class State:
     def examples(self) -> dict[str, int]:
         """For each label that has any."""
         return {k.partition(":")[2]: int(v) for k, v in self._fields.items() if k.startswith("examples:")}
+
+    def changed_by(self, totals: Mapping[str, int]) -> "State":
+        changed, sums = copy(self), zip(totals.items(), self.totals([*totals]), strict=True)
+        changed._fields = self._fields | {field: str(max(had + change, 0)) for (field, change), had in sums}
+        return changed
 
     def totals(self, fields: Sequence[str]) -> list[int]:
         return [int(self._fields.get(field, 0)) for field in fields]

@@ -21,6 +21,9 @@ from spamd.store.model.state import FORMAT, Packing, State, example_totals, stam
 from spamd.store.redis.client import RedisClient, Sent
 from spamd.store.scripts import Argument
 
+Committed = tuple[str, State]
+"""The head before a commit, and the state after it."""
+
 
 class LockedError(BusyError):
     def __init__(self, model: str) -> None:
@@ -151,8 +154,8 @@ class ModelStore:
         changes: Sequence[Change],
         deltas: Deltas,
         receipt: Receipt | None = None,
-    ) -> Sent[tuple[str, State] | None]:
-        """Its result is the head before and the state after; or None if anything that was read has changed since."""
+    ) -> tuple[Sent[Committed | None], dict[str, int]]:
+        """Its result is None if anything that was read has changed since. Also gives the changes to the totals."""
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
         totals = {column: change for column, change in zip(counts.columns, deltas.totals, strict=True) if change}
         packed_labels = stored_labels(seen, labels, self.name)
@@ -183,12 +186,12 @@ class ModelStore:
         )
         sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided) + rows])
 
-        def result() -> tuple[str, State] | None:
+        def result() -> Committed | None:
             if (answer := sent.result()[0]) == b"locked":
                 raise LockedError(self.name)
             return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))
 
-        return Sent(sent.has_reply, result)
+        return Sent(sent.has_reply, result), totals
 
 
 def _rows(changes: Sequence[Change], labels: Sequence[str], version: bytes) -> tuple[tuple[Argument, ...], list[int]]:
