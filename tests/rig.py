@@ -170,7 +170,7 @@ class Server:
         """By column and key."""
         both = self.client.pipeline().hgetall(f"{base}packed").hget(f"{base}meta", "packed_labels")
         (parts, labels), sums, found = both.execute(), Counter(), {}
-        for key, column, amount in struct.iter_unpack("<QBi", b"".join(parts[n] for n in parts if n[-1:].isdigit())):
+        for key, column, amount in struct.iter_unpack("<QBh", b"".join(parts[n] for n in parts if n[-1:].isdigit())):
             sums[column, key] += amount
         for (column, key), total in sums.items():
             if total:

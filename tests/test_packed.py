@@ -1,5 +1,6 @@
 """The counts that go by key: appended, merged into pages, and read while that happens."""
 
+import itertools
 import random
 import struct
 from collections import Counter
@@ -19,6 +20,8 @@ from spamd.features.tokenizer import tokenize
 from spamd.message.document import read
 from spamd.settings import ModelSettings
 from spamd.store.model.packed import PackedCounts
+from spamd.store.model.store import ModelStore
+from tests.test_properties import assert_copy_equals_redis
 
 BASE, ANN = "spamd:model:{default}:", "spamd:user:{default:ann}:"
 keys = st.sampled_from([0, 1, 2**32, 2**63, 2**64 - 1, 0x9E3779B97F4A7C15])
@@ -46,7 +49,7 @@ def test_stored_keys_never_change():
 
 @given(st.lists(st.tuples(records, st.lists(keys, max_size=8)), min_size=1, max_size=4))
 def test_a_count_is_the_sum_of_its_records_in_its_own_part(parts):
-    blobs = [b"".join(struct.pack("<QBi", *each) for each in own) for own, _ in parts]
+    blobs = [b"".join(struct.pack("<QBh", *each) for each in own) for own, _ in parts]
     bounds = np.cumsum([0, *(len(asked) for _, asked in parts)], dtype=np.int32)
     found = packed.sums(blobs, np.array([key for _, asked in parts for key in asked], np.uint64), bounds, 4)
     assert found.tolist() == [
@@ -54,6 +57,14 @@ def test_a_count_is_the_sum_of_its_records_in_its_own_part(parts):
         for own, asked in parts
         for key in asked
     ]
+
+
+@given(st.lists(st.sampled_from([1, -3, 32767, 32768, -32768, 65534, -65535, 10**7]), max_size=6))
+def test_a_large_amount_takes_several_records(amounts):
+    own = np.arange(len(amounts), dtype=np.uint64)
+    split = packed.records_of(own, np.ones(len(own), np.int32), np.array(amounts, np.int32))
+    assert [int(split["amount"][split["key"] == key].sum()) for key in own] == amounts
+    assert len(split) == sum(-(-abs(each) // 32767) for each in amounts)
 
 
 @pytest.mark.parametrize("recipient", [None, "ann"])
@@ -68,7 +79,7 @@ def test_merging_changes_no_count_and_no_verdict(server, taught, monkeypatch, re
         assert packed.merge(store)
         assert (server.packed(base), verdicts(server.url, probes)) == before
     packing = store.state().packing
-    assert (packing.recent_bytes, packing.page_bytes) == (0, 13 * sum(map(len, before[0].values())))
+    assert (packing.recent_bytes, packing.page_bytes) == (0, 11 * sum(map(len, before[0].values())))
     assert packing.pages > 8
     assert check(store, ModelSettings()) == []
 
@@ -161,3 +172,21 @@ def test_a_repeat_within_a_bulk_counts_once_and_another_label_replaces_it(server
         1,
         0,
     )
+
+
+@pytest.mark.parametrize("same_id", [False, True])
+def test_a_copy_takes_back_a_step_when_another_process_commits_first(server, taught, monkeypatch, same_id):
+    bulk = [(Message(message.text, id=str(n)), label) for n, (message, label) in enumerate(lessons(60))]
+    send, turns = ModelStore.send_commit, itertools.count()
+    with spamd.Filter(server.url) as other:
+
+        def overtaken(store, seen, labels, salt, changes, *more):
+            if store.redis is taught._database.redis and (turn := next(turns)) % 3 == 1:
+                other.learn(Message(f"between {turn}", id=changes[0].id.decode() if same_id else None), "spam")
+            return send(store, seen, labels, salt, changes, *more)
+
+        monkeypatch.setattr(ModelStore, "send_commit", overtaken)
+        assert len(taught.learn_many(bulk)) == 60
+    assert next(turns) > 4
+    assert check(taught._database.model("default")) == []
+    assert_copy_equals_redis(taught._engine.model("default"), server)

@@ -24,7 +24,7 @@ def newsletter(topic, recipient=None):
 def outdate(server, name):
     base = f"spamd:user:{{default:{name}}}"
     server.client.hset(f"{base}:meta", "tokenizer", "0")
-    server.client.hset(f"{base}:packed", mapping={"whole": "3 0 spam\nnormal\n", "r1": bytes(13)})
+    server.client.hset(f"{base}:packed", mapping={"whole": "3 0 spam\nnormal\n", "r1": bytes(11)})
 
 
 def layers(server):

@@ -16,13 +16,14 @@ from spamd.store.model.packed import MergedError, PackedCounts
 from spamd.store.model.state import Packing
 from spamd.store.model.store import ModelStore
 
-RECORD = np.dtype([("key", "<u8"), ("column", "u1"), ("amount", "<i4")])
+RECORD = np.dtype([("key", "<u8"), ("column", "u1"), ("amount", "<i2")])
 Records = NDArray[np.void]
 
 # A layer is read for each message, and a shared model as good as never.
 _PAGE_BYTES, _LAYER_PAGE_BYTES = 4096, 512
 _LEAST_RECENT, _MOST_RECENT = 8192, 2**24
 _BYTES_AT_A_TIME = 2**20
+_MOST = 2**15 - 1
 _SIEVE_BITS = 18
 _MIX = secrets.randbits(63) | 1  # a layer's keys have no salt, so a sender could choose words that crowd one slot
 _OPAQUE = np.dtype(f"V{RECORD.itemsize}")  # NumPy moves these several times faster than fields
@@ -30,6 +31,17 @@ _OPAQUE = np.dtype(f"V{RECORD.itemsize}")  # NumPy moves these several times fas
 
 def as_records(packed: bytes) -> Records:
     return np.frombuffer(packed, RECORD)
+
+
+def records_of(keys: Keys, columns: NDArray[np.integer], amounts: NDArray[np.integer]) -> Records:
+    """Few amounts are too large for one record. Those take several."""
+    if len(amounts) and (sizes := np.abs(amounts)).max() > _MOST:
+        places = np.repeat(np.arange(len(amounts)), pieces := (sizes - 1) // _MOST + 1)
+        left = sizes[places] - _MOST * (np.arange(len(places)) - (np.cumsum(pieces) - pieces)[places])
+        keys, columns, amounts = keys[places], columns[places], np.sign(amounts)[places] * np.minimum(left, _MOST)
+    records = np.empty(len(keys), RECORD)
+    records["key"], records["column"], records["amount"] = keys, columns, amounts
+    return records
 
 
 def pages_of(keys: Keys, pages: int) -> Keys:
@@ -144,15 +156,15 @@ def _share(pages: int, part: int, parts: int) -> range:
 
 
 def _summed(records: Records, *, is_in_runs: bool = False) -> Records:
-    """In the order of their keys, with one record for each count that is not zero."""
+    """In the order of their keys, with as few records as can be."""
     order = records["key"] ^ records["column"]  # one number for both, in the key's page
     by_order = np.argsort(order, kind="stable" if is_in_runs else None)  # the stable sort merges sorted runs
     order, amounts = order[by_order], records["amount"].astype(np.int64)[by_order].cumsum()
     lasts = np.flatnonzero(np.append(order[1:] != order[:-1], len(order) > 0))
     amounts = np.diff(amounts[lasts], prepend=0)
-    summed = _chosen(records, by_order[lasts[amounts != 0]])
-    summed["amount"] = amounts[amounts != 0]
-    return summed
+    kept = np.flatnonzero(amounts)
+    columns = records["column"][by_order[lasts := lasts[kept]]]
+    return records_of(order[lasts] ^ columns, columns, amounts[kept])
 
 
 def _chosen(records: Records, places: NDArray[np.intp]) -> Records:

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from spamd.compiled import Indices, compiled, inner
-from spamd.engine.packed import RECORD
+from spamd.engine.packed import records_of
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts
 from spamd.features.keys import ALWAYS, BAND, BOTH, DERIVED, FAMILY, FIRST_BAND, NAMED, Features, Keys
@@ -50,9 +50,9 @@ def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share],
     labels, given = len(estimator.labels), (features.offsets, features.spans, features.families.counting)
     changes, named = _summed(features.keys, *given, _as_table(shares), labels)
     spelled_by, columns, amounts = changes.T
-    records = np.empty(len(changes), RECORD)
-    records["key"] = features.unsalted(spelled_by.copy()) if is_layer else features.keys[spelled_by]
-    records["column"], records["amount"], named = columns, amounts, 0 if is_layer else named
+    keys = features.unsalted(spelled_by.copy()) if is_layer else features.keys[spelled_by]
+    named = 0 if is_layer else named
+    first, packed = (records_of(keys[at], columns[at], amounts[at]).tobytes() for at in np.s_[:named, named:])
     by_name, of = [], [""] * named if estimator.counts_values else []
     for column in np.flatnonzero(np.bincount(columns[:named])).tolist():
         at = np.flatnonzero(columns[:named] == column)
@@ -60,7 +60,7 @@ def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share],
         for place, name in zip(at.tolist(), estimator.columns_of(names), strict=True) if of else ():
             of[place] = name
     totals = np.bincount(columns, amounts, 2 * labels).astype(np.int64).tolist()
-    return Deltas(by_name, records[named:].tobytes(), totals, Logged(records.tobytes(), of))
+    return Deltas(by_name, packed, totals, Logged(first + packed, of))
 
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:

@@ -12,7 +12,7 @@ local meta_key, log, examples, applied, packed = KEYS[1], KEYS[2], KEYS[3], KEYS
 local records, logged, decisions, labels = ARGV[3], ARGV[4], ARGV[5], (#KEYS - 6) / 2
 local given, meta = cjson.decode(ARGV[1]), as_table(redis.call('HGETALL', meta_key))
 local receipt = given.receipt
-local LOG_BYTES, LOG_BYTES_PER_FIELD, CHUNK_BYTES = 2 ^ 19, 4, 8192
+local LOG_BYTES, LOG_BYTES_PER_FIELD, CHUNK_BYTES = 2 ^ 17, 4, 8192
 
 if meta.locked_until and tonumber(meta.locked_until) > tonumber(redis.call('TIME')[1]) then return 'locked' end
 if (meta.settings or '') ~= given.settings or tonumber(meta.format or 0) > tonumber(given.format)
@@ -101,7 +101,7 @@ if given.salt == '' then
 end
 if logged ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model.
-  local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 16
+  local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 6
   for i = 7 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
   if redis.call('EXISTS', log) == 0 then bytes = 0 end
   while bytes > 0 and bytes + #logged > most do

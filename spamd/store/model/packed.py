@@ -17,7 +17,7 @@ from spamd.store.model.state import Packing, State
 from spamd.store.redis.client import RedisClient
 from spamd.store.scripts import Argument, Command
 
-RECORD_BYTES, _COLUMN_AT = 13, 8
+RECORD_BYTES, _COLUMN_AT = 11, 8
 _SURPRISE, _NO_COLUMN = 128, 255
 _PAGES_AT_A_TIME, _CHUNKS_AT_A_TIME = 1000, 16
 
