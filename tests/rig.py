@@ -168,8 +168,8 @@ class Server:
 
     def packed(self, base="spamd:model:{default}:"):
         """By column and key."""
-        both = self.client.pipeline().hgetall(f"{base}packed").hget(f"{base}meta", "packed_labels")
-        (parts, labels), sums, found = both.execute(), Counter(), {}
+        parts, labels = self.client.hgetall(f"{base}packed"), self.client.hget(f"{base}meta", "packed_labels")
+        sums, found = Counter(), {}
         for key, column, amount in struct.iter_unpack("<QBh", b"".join(parts[n] for n in parts if n[-1:].isdigit())):
             sums[column, key] += amount
         for (column, key), total in sums.items():
