@@ -209,7 +209,7 @@ def test_dropping_many_features_takes_only_short_scripts(server, spam_filter, cl
 
     monkeypatch.setattr(RedisClient, "send", measuring)
     cli("forget", "--since", "1h", "--label", "spam", "--yes")
-    assert max(sizes) < 600_000 < sum(sizes) / 2  # bytes of names and changes, about 16 a field
+    assert max(sizes) < 200_000 < sum(sizes) / 2  # bytes of names and changes, about 10 a field
     server.client.config_resetstat()
     cli("reset", "--yes")
     assert "cmdstat_del" not in server.client.info("commandstats")  # UNLINK frees in the background

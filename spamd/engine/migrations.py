@@ -1,8 +1,8 @@
 """What earlier versions stored, and how it opens.
 
 - Counts of an older tokenizer are rebuilt from the examples: a model's by a worker, a layer's when it is needed.
-- Format 1 is read as it is. Its examples keep their surprise and take defaults for the rest,
-  and the first commit drops its log.
+- The examples of format 1 are read as they are: they keep their surprise and take defaults for the rest.
+  Its counts all have names and an older tokenizer, so the rebuild packs them and drops the hashes of surprise.
 """
 
 from spamd.engine.learn.feedback import OTHER_MESSAGE, UNKNOWN_ID
