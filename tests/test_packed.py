@@ -21,6 +21,7 @@ from spamd.message.document import read
 from spamd.settings import ModelSettings
 from spamd.store.model.packed import PackedCounts
 from spamd.store.model.store import ModelStore
+from tests.rig import wait_for
 from tests.test_properties import assert_copy_equals_redis
 
 BASE, ANN = "spamd:model:{default}:", "spamd:user:{default:ann}:"
@@ -190,3 +191,14 @@ def test_a_copy_takes_back_a_step_when_another_process_commits_first(server, tau
     assert next(turns) > 4
     assert check(taught._database.model("default")) == []
     assert_copy_equals_redis(taught._engine.model("default"), server)
+
+
+def test_a_worker_packs_the_counts_of_format_1(server, taught, start):
+    before = server.counts()
+    server.client.delete(f"{BASE}packed")
+    server.client.hset(f"{BASE}surprise:spam", "free prize", 32)
+    server.client.hset(f"{BASE}counts:spam", "prefix:priz", 1)
+    server.client.hset(f"{BASE}meta", mapping={"format": 1, "tokenizer": "1/18.0.0"})
+    start()
+    wait_for(lambda: server.client.hget(f"{BASE}meta", "format") == b"3")
+    assert (server.counts(), server.client.keys(f"{BASE}surprise:*")) == (before, [])
