@@ -52,13 +52,11 @@ class Engine:
 
     def follow(self) -> float:
         """Keep the copies near the head while nothing asks for them. Gives the seconds until that is due again."""
-        closely = False
+        changed = False
         for model in self._models.values():
             with contextlib.suppress(InputError):  # it is gone, and may come back
-                # The log is short, and another may be learning in bulk. But loading again each time would slow that.
-                estimator = model.estimator
-                closely |= model.refresh() and model.estimator is estimator
-        return _CLOSELY_SECONDS if closely else FOLLOW_SECONDS
+                changed |= model.refresh()
+        return _CLOSELY_SECONDS if changed else FOLLOW_SECONDS  # the log is short, and another may be learning in bulk
 
     def classify(self, name: str, documents: Sequence[Document], options: Mapping[int, Asked]) -> list[Verdict]:
         """``options`` go by the documents' places, for those that have any."""

@@ -49,7 +49,8 @@ class Learner(NamedTuple):
             if self._undo_rehearsals(step.changes) or not self.steps.fits(len(step.own), step.weighed.deltas):
                 continue
             receipt = receipts.next(step.feedback, step.results) if receipts else None
-            if not self._commit(step.weighed, receipt, planner.after(step)):
+            has_more = bool(origin) or len(results) + len(step.results) < len(feedback)
+            if not self._commit(step.weighed, receipt, planner.after(step), has_more):
                 planner.discard()
                 receipts = None
                 continue
@@ -84,7 +85,8 @@ class Learner(NamedTuple):
             if self._undo_rehearsals(planned + others):
                 continue
             weighed = weigh(self.model, planned + others)
-            if self.steps.fits(len(planned), weighed.deltas) and self._commit(weighed):
+            has_more = position + len(step) < len(ids)
+            if self.steps.fits(len(planned), weighed.deltas) and self._commit(weighed, has_more=has_more):
                 done += planned
                 position += len(step)
         if is_undo:
@@ -111,12 +113,20 @@ class Learner(NamedTuple):
         for label, count in Counter(labels).items():
             self.events[event, self.model.store.name, label] += count
 
-    def _commit(self, weighed: Weighed, receipt: Receipt | None = None, meanwhile: Callable[[], object] = bool) -> bool:
+    def _commit(
+        self,
+        weighed: Weighed,
+        receipt: Receipt | None = None,
+        meanwhile: Callable[[], object] = bool,
+        has_more: bool = False,
+    ) -> bool:
         """False if another process was first. ``meanwhile`` sees the model as it will be."""
         if not weighed.changes and not receipt:
             return True
         model, estimator = self.model, self.model.estimator
-        sent, totals = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt)
+        sent, totals = model.store.send_commit(
+            model.state, estimator.labels, estimator.salt, *weighed[:2], receipt, has_more
+        )
         done = self.shared.committing(weighed.deltas, totals, sent, meanwhile) if self.shared else sent.result()
         if not done:
             return False

@@ -1,6 +1,6 @@
 -- Replace examples and change the counts by the difference, all or nothing.
 -- KEYS  meta, log, examples, applied, the stream for decisions, packed, then for K labels: K orders, K named counts
--- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, totals: {field: change}, sections: [length...],
+-- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, has_more, totals: {field: change}, sections: [length...],
 --             receipt: {stream, previous, entry, outcomes} or absent},
 --       msgpack [[column number, names, changes]...], packed records, the log's entry or '', the decisions or '',
 --       then sections: the id and version of each example that is replaced or dropped; the id and record of each that is
@@ -12,7 +12,7 @@ local meta_key, log, examples, applied, packed = KEYS[1], KEYS[2], KEYS[3], KEYS
 local records, logged, decisions, labels = ARGV[3], ARGV[4], ARGV[5], (#KEYS - 6) / 2
 local given, meta = cjson.decode(ARGV[1]), as_table(redis.call('HGETALL', meta_key))
 local receipt = given.receipt
-local LOG_BYTES, LOG_BYTES_PER_FIELD, CHUNK_BYTES = 2 ^ 17, 4, 8192
+local LOG_BYTES, LOG_BYTES_PER_FIELD, CHUNK_BYTES = given.has_more and 2 ^ 22 or 2 ^ 17, 4, 8192
 
 if meta.locked_until and tonumber(meta.locked_until) > tonumber(redis.call('TIME')[1]) then return 'locked' end
 if (meta.settings or '') ~= given.settings or tonumber(meta.format or 0) > tonumber(given.format)
@@ -100,7 +100,8 @@ if given.salt == '' then
   end
 end
 if logged ~= '' then
-  -- The log may grow with the model, since a copy that falls behind it must load the whole model.
+  -- The log may grow with the model, since a copy that falls behind it must load the whole model; and while
+  -- commits follow each other closely.
   local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 6
   for i = 7 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
   if redis.call('EXISTS', log) == 0 then bytes = 0 end

@@ -154,6 +154,7 @@ class ModelStore:
         changes: Sequence[Change],
         deltas: Deltas,
         receipt: Receipt | None = None,
+        has_more: bool = False,
     ) -> tuple[Sent[Committed | None], dict[str, int]]:
         """Its result is None if anything that was read has changed since. Also gives the changes to the totals."""
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
@@ -172,6 +173,7 @@ class ModelStore:
             "settings": seen.stored_settings,
             "labels": packed_labels,
             "stamp": stamp(),
+            "has_more": has_more,
             "totals": totals,
             "sections": sections,
         } | ({"receipt": receipt} if receipt else {})
