@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-slow test-docs test-chaos test-page test-servers test-versions test-service test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
+.PHONY: demo test test-slow test-docs test-chaos test-page test-servers test-versions test-service test-container test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
 demo: .venv/installed redis
 	$(BIN)/spamd demo
@@ -40,6 +40,14 @@ test-service: .venv/installed-dev
 	@scripts/need debootstrap debootstrap
 	@scripts/need systemd-nspawn systemd-container
 	$(BIN)/pytest tests/debian_service.py
+
+test-container: .venv/installed-dev redis
+	@for each in podman podman-compose runc debootstrap curl openssl iptables; do scripts/need $$each $$each; done
+	@scripts/need /usr/lib/podman/netavark netavark
+	@scripts/need /usr/lib/podman/aardvark-dns aardvark-dns
+	@scripts/need ip iproute2
+	@scripts/need qemu-x86_64-static qemu-user-static
+	$(BIN)/pytest tests/container_runs.py
 
 test-mail-servers: .venv/installed-dev redis test-programs
 	@scripts/need swaks swaks

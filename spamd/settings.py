@@ -148,6 +148,7 @@ class Settings(Section, frozen=True):
     partitions: Annotated[int, Meta(ge=1, le=256)] | None = None
     wait_for_replicas: Annotated[int, Meta(ge=0, le=100)] = 0
     reclaim_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
+    health_file: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     models: dict[str, ModelSettings] = field(default_factory=dict)
     retention: Retention = Retention()

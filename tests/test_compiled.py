@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from spamd.engine.warm_up import warm_up
@@ -59,7 +60,7 @@ def test_a_full_disk_neither_fails_nor_brings_old_code_back(run, tmp_path):
     assert [run(FULL_DISK), run()] == ["-111 compiled"] * 2
 
 
-def test_the_package_loads_its_loops_in_a_new_process():
+def test_the_package_loads_its_loops_in_a_new_process_whatever_the_cpu_gives_numpy():
     warm_up()
     check = """
 import gc, numba
@@ -68,4 +69,6 @@ warm_up()
 print([each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher
     and each.py_func.__module__.startswith("spamd") and each.stats.cache_misses])
 """
-    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "[]\n"
+    found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    env = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(found)}
+    assert subprocess.check_output([sys.executable, "-c", check], env=env, text=True) == "[]\n"

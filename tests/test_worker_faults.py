@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -155,3 +156,16 @@ def test_a_model_that_comes_back_older_is_reported(server, taught, start, cli):
         together.execute()
     assert wait_for(lambda: daemon.logged("Redis has an older model"))[0]["level"] == "error"
     wait_for(lambda: "older copy of the model default" in cli("status").output)
+
+
+def test_the_health_file_is_touched_only_while_the_workers_can_work(server, start, tmp_path):
+    file = tmp_path / "health"
+    with server.demoted():
+        daemon = start(f'health_file = "{file}"')
+        time.sleep(1.5)  # longer than the supervisor's tick
+        assert not file.exists()
+    wait_for(file.exists)
+    file.unlink()
+    file.symlink_to(tmp_path / "no-folder" / "health")
+    assert daemon.process.wait(30) == 78
+    assert "(health_file)" in daemon.log_file.read_text()

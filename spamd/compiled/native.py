@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
@@ -51,6 +51,13 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         )  # read, keep, data
 
     return numba.void(array, index), emit
+
+
+class ReadOnlyCache(InTreeCacheLocator):  # type: ignore[misc]
+    """For NUMBA_CACHE_LOCATOR_CLASSES, in an image: Numba's own pass over a folder that they cannot write to."""
+
+    def ensure_cache_path(self) -> None:
+        pass
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

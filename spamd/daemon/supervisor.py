@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from multiprocessing.sharedctypes import RawValue
+from pathlib import Path
 
 import structlog
 
@@ -24,7 +25,7 @@ from spamd.daemon.systemd import notify
 from spamd.daemon.vitals import Vitals
 from spamd.daemon.worker import Worker
 from spamd.engine.warm_up import warm_up
-from spamd.errors import SpamdError, UnavailableError
+from spamd.errors import SettingsError, SpamdError, UnavailableError
 from spamd.listeners import LISTENERS
 from spamd.logs import log
 from spamd.settings import Settings
@@ -34,7 +35,7 @@ from spamd.store.redis.private import PrivateRedis
 _DEFAULT_WORKERS = 4
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TRIES = 3
-_HUNG_TICKS = 120
+_UNHEALTHY_TICKS, _HUNG_TICKS = 5, 120
 _STOP_SECONDS = 30
 
 
@@ -50,6 +51,11 @@ class Slot:
     start_at: float = 0.0
     beats_seen: int = 0
     silent_ticks: int = 0
+
+    @property
+    def is_healthy(self) -> bool:
+        serving = self.process is not None and self.vitals.started and not self.vitals.waiting
+        return serving and self.silent_ticks < _UNHEALTHY_TICKS
 
 
 class Supervisor:
@@ -112,6 +118,7 @@ class Supervisor:
                     with contextlib.suppress(UnavailableError):  # the workers log it
                         private.start()
                 notify("WATCHDOG=1")
+                self._show_health()
             wait([slot.process.sentinel for slot in self._slots if slot.process], 0.2 if ready else 0.02)
         return 0
 
@@ -129,6 +136,7 @@ class Supervisor:
         if slot.vitals.in_hand:
             self._deaths_by_entry[slot.vitals.in_hand] += 1
         slot.process, slot.deaths, slot.vitals.in_hand = None, slot.deaths + 1, b""
+        slot.vitals.started = False
 
     def _end_hung(self) -> None:
         # Counted in ticks, not by the clock, so that suspending the whole machine ends nobody.
@@ -137,6 +145,13 @@ class Supervisor:
             slot.beats_seen = slot.vitals.beats
             if slot.process and slot.silent_ticks > _HUNG_TICKS:
                 slot.process.kill()
+
+    def _show_health(self) -> None:
+        if (path := self._settings.health_file) and all(slot.is_healthy for slot in self._slots):
+            try:
+                Path(path).touch()
+            except OSError as error:
+                raise SettingsError(f"Cannot write {path} (health_file): {error.strerror}.") from None
 
     def _stop_children(self) -> None:
         children = [slot.process for slot in self._slots if slot.process]
@@ -176,4 +191,6 @@ def _settle_memory() -> None:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from joblib import cpu_count  # unlike os, it knows a container's CPU quota
+
+    return int(cpu_count())

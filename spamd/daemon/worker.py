@@ -106,14 +106,14 @@ class Worker:
         for name in self._database.model_names():
             with contextlib.suppress(ModelError, InputError):  # this holds up only the entries that need it
                 self._engine.model(name)
-        self._vitals.started = True
+        self._vitals.started, self._vitals.waiting = True, False
         # Before any entry, since a full Redis that refuses the entries may be freed by it.
         self._keep_house()
 
     def _note(self, error: UnavailableError | ModelError) -> None:
         if isinstance(error, DeniedError | ModelError) and not self._vitals.configured:
             raise error
-        self._vitals.started, self._vitals.in_hand = True, b""
+        self._vitals.started, self._vitals.waiting, self._vitals.in_hand = True, True, b""
         for inbox in self._handlers:
             inbox.close()
         if isinstance(error, MissingGroupError):

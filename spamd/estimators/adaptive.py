@@ -35,7 +35,9 @@ _SPAM_AT_AN_END, _SPAM_WITHIN = 2.4, 5.5  # a long text has many inner passages,
 _SPAM_IN_THE_MIDDLE, _SPAM_IN_A_RARE_LENGTH = 2.0, 1.0
 _LONG, _RARE_LENGTH, _UNUSUAL_LENGTH = 200, 0.015, 0.05
 _PASSAGES = (24, 48, 96, 192)  # in features
-_ALONE = (np.arange(2000) + 7.0) ** _LENGTH_EXPONENT  # a passage's damping, with the features of a whole message
+# A passage's damping, with the features of a whole message. Rounded, since NumPy's last digit depends on the CPU,
+# and a loop is compiled again when a constant differs.
+_ALONE = ((np.arange(2000) + 7.0) ** _LENGTH_EXPONENT).astype(np.float32).astype(np.float64)
 
 
 class _Terms:
