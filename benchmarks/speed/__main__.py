@@ -16,6 +16,7 @@ RATIOS = {
     "round trip p50, to rspamd": ("rspamd", "p50 ms", "spamd", "p50 ms"),
     "round trip p99, to rspamd": ("rspamd", "p99 ms", "spamd", "p99 ms"),
     "learning, to bogofilter": ("spamd", "learn /s", "bogofilter", "learn /s"),
+    "learn_many, to bogofilter": ("spamd.Filter", "learn /s", "bogofilter", "learn /s"),
     "learn_many, to scikit-learn": ("spamd.Filter", "learn /s", "scikit-learn", "learn /s"),
 }
 

@@ -7,12 +7,16 @@ import re
 import shutil
 import socket
 import subprocess
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+
+import redis
 
 import spamd
 from benchmarks.speed import load
 from benchmarks.speed.corpus import as_mail, fields
+from spamd.store.redis.private import PrivateRedis
 from tests.rig import MESSAGES, Daemon, Server, wait_for
 
 SINGLES = 300
@@ -34,9 +38,22 @@ worker "controller" { bind_socket = "@/learn mode=0666"; count = CORES; }
 """
 
 
-def daemon(folder, taught, unseen):
+class PrivateServer(Server):
+    """The private Redis as it ships, which syncs every write to the disk."""
+
+    def __init__(self, folder):
+        self._private = PrivateRedis(Path(folder, "private"))
+        self._private.start()
+        self.url, self.client = self._private.url, redis.Redis.from_url(self._private.url, protocol=2)
+
+    def __exit__(self, *_):
+        self.client.close()
+        self._private.stop()
+
+
+def daemon(folder, taught, unseen, server_in=Server):
     cores, result = min(os.cpu_count(), 4), {}
-    with Server(folder) as server:
+    with server_in(folder) as server:
         with Daemon(server.url, folder, workers=cores).ready() as running:
             result["learn /s"] = len(taught) / load.drain(server.client, running, load.feedback(taught))
             result |= load.latencies(lambda pair: server.ask(MESSAGES, **fields(pair[0])), unseen[:SINGLES])
@@ -63,8 +80,8 @@ def _post(message):
     return load.http("/v1/classify", body, f"Authorization: Bearer t\r\nContent-Type: {kind}\r\n")
 
 
-def library(folder, taught, unseen):
-    with Server(folder) as server, spamd.Filter(server.url) as spam_filter:
+def library(folder, taught, unseen, server_in=Server):
+    with server_in(folder) as server, spamd.Filter(server.url) as spam_filter:
         learning = load.seconds(spam_filter.learn_many, taught)
         spam_filter.classify("")
         scoring = load.seconds(spam_filter.classify_many, [message for message, _ in unseen])
@@ -158,4 +175,6 @@ def installed():
         "rspamd": shutil.which("rspamd") and rspamd,
         "scikit-learn": find_spec("sklearn") and scikit_learn,
     }
-    return {"spamd": daemon, "spamd.Filter": library} | {name: peer for name, peer in peers.items() if peer}
+    ours = {"spamd": daemon, "spamd.Filter": library}
+    synced = {f"{name}, synced": partial(measure, server_in=PrivateServer) for name, measure in ours.items()}
+    return ours | synced | {name: peer for name, peer in peers.items() if peer}
