@@ -15,6 +15,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from spamd.logs import before_compiling
@@ -71,7 +72,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         self._dispatcher = dispatcher
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Numba's own also imports all of the compiler, which takes 0.3 s
         with suppress(OSError, zlib.error):
             digest, _, code = zlib.decompress(self._file(signature, context.codegen()).read_bytes()).partition(b"\n")
             if digest == self._digest():
