@@ -178,7 +178,7 @@ def targets(folder):
             role_of(name)
 
     def export(data):
-        verify(io.BytesIO(data + b'{"sha256": "%s"}\n' % hashlib.sha256(data).hexdigest().encode()))
+        verify(io.BytesIO(data + b'{"sha256": "%s"}\n' % hashlib.sha256(data).hexdigest().encode()), io.BytesIO())
 
     def html(data):
         mail(b"Content-Type: text/html\n\n" + data)

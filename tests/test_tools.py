@@ -7,6 +7,7 @@ import threading
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 import spamd
 from spamd import Message, sample
@@ -152,6 +153,16 @@ def test_run_rebuilds_an_older_model_while_entries_wait(server, taught, start, c
     start(workers=2)
     server.drain()
     assert [float(verdict["score"]) for verdict in server.entries(VERDICTS)] == [expected]
+
+
+def test_a_rebuild_that_fails_during_a_commit_leaves_nothing(server, taught, store):
+    before, keys = server.counts(), set(server.client.keys())
+    with ModelLock(store) as lock:
+        example = next(lock.examples())[0][1]
+        pages = [[(b"%d" % n, example) for n in range(100)], [(b"last", replace(example, label="other"))]]
+        with pytest.raises(ValueError, match="not in"):
+            replace_model(lock, ModelSettings(), pages)
+    assert (server.counts(), set(server.client.keys())) == (before, keys)
 
 
 def test_a_rebuild_that_is_killed_changes_nothing_and_is_tidied_up(server, taught, store, start):

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import pickle
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice, starmap
+from operator import itemgetter
 from typing import IO, Annotated, Any
 from urllib.parse import quote, unquote_to_bytes
 
@@ -22,7 +24,7 @@ from spamd.message.identity import id_bytes
 from spamd.moderation.rules import checked
 from spamd.settings import ModelSettings, is_model_name
 from spamd.store.database import Database
-from spamd.store.model.examples import Earlier, Example, pack, unpack
+from spamd.store.model.examples import VERSION_BYTES, Earlier, Example, from_record, pack, to_record, unpack
 from spamd.store.model.lock import ModelLock
 from spamd.store.moderation.rules import Rule, change_rules, stored_rules
 from spamd.weight import UNIT, Weight
@@ -34,7 +36,7 @@ _PAGE, _IDS_PER_LINE = 500, 200
 Time = Annotated[int, Meta(ge=0, lt=2**53)]
 Amount = Annotated[int, Meta(ge=0, le=4 * UNIT)]
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
-_Row = tuple[bytes, Example] | Rule | None
+_Row = tuple[bytes, bytes] | Rule | None
 
 
 class _Model(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -74,6 +76,19 @@ class _Example(Struct, forbid_unknown_fields=True, omit_defaults=True):
     others: tuple[Document, ...] = ()
 
 
+class Part(Struct):
+    """A model or a layer of a verified file."""
+
+    model: str
+    recipient: bytes
+    settings: ModelSettings
+    offset: int
+    """Where its pages of examples start in the spool."""
+    pages: int = 0
+    examples: int = 0
+    rules: list[Rule] = []
+
+
 def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
     """Write each model or layer as it was at one moment. Gives how many examples each model had."""
     digest, counts = hashlib.sha256(), Counter[str]()
@@ -95,38 +110,34 @@ def export(stores: Stores, out: IO[bytes]) -> Counter[str]:
     return counts
 
 
-def verify(source: IO[bytes]) -> Counter[tuple[str, bytes]]:
-    """Read the whole file, and give how many examples it has for each model and recipient."""
-    counts = Counter[tuple[str, bytes]]()
-    for model, example in _read(source):
-        counts[model.model, unquote_to_bytes(model.recipient)] += isinstance(example, tuple)
-    return counts
+def verify(source: IO[bytes], spool: IO[bytes]) -> list[Part]:
+    """Read the whole file, once. Its examples go into the spool, as Redis is to store them."""
+    parts = []
+    for model, rows in groupby(_read(source), itemgetter(0)):
+        parts.append(part := Part(model.model, unquote_to_bytes(model.recipient), model.settings, spool.tell()))
+        while page := [row for _, row in islice(rows, _PAGE)]:
+            part.rules += [row for row in page if isinstance(row, Rule)]
+            pickle.dump(records := [row for row in page if isinstance(row, tuple)], spool)
+            part.examples, part.pages = part.examples + len(records), part.pages + 1
+    return parts
 
 
-def restore(database: Database, names: Sequence[str], source: IO[bytes]) -> None:
-    """Replace what a verified file has of these models. Layers that it does not have stay."""
-    for model, rows in groupby(_read(source), lambda row: row[0]):
-        if model.model in names:
-            store = database.model(model.model, unquote_to_bytes(model.recipient))
-            if store.recipient:
-                shared = database.model(model.model).state().settings
-                if shared.estimator != model.settings.estimator or set(model.settings.labels) - set(shared.labels):
-                    raise InputError(f"The layer of {model.recipient} has other labels than the model {model.model}.")
-            rules = list[Rule]()
-            examples = _examples_among((row for _, row in rows), rules)
-            with database.listing(model.model, store.recipient), ModelLock(store, model.settings.labels) as lock:
-                replace_model(lock, model.settings, iter(lambda: list(islice(examples, _PAGE)), []))  # noqa: B023
-            if not store.recipient:
-                change_rules(store, rules, stored_rules(store))
-                database.list_model(model.model)
-
-
-def _examples_among(rows: Iterable[_Row], rules: list[Rule]) -> Iterator[tuple[bytes, Example]]:
-    for row in rows:
-        if isinstance(row, Rule):
-            rules.append(row)
-        elif row:
-            yield row
+def restore(database: Database, parts: Iterable[Part], spool: IO[bytes]) -> None:
+    """Replace these models and layers. Other layers stay."""
+    for part in parts:
+        store, settings = database.model(part.model, part.recipient), part.settings
+        if part.recipient:
+            shared = database.model(part.model).state().settings
+            if shared.estimator != settings.estimator or set(settings.labels) - set(shared.labels):
+                whose = quote(part.recipient, "@+")
+                raise InputError(f"The layer of {whose} has other labels than the model {part.model}.")
+        spool.seek(part.offset)
+        pages = ([(name, from_record(name, record)) for name, record in pickle.load(spool)] for _ in range(part.pages))
+        with database.listing(part.model, part.recipient), ModelLock(store, settings.labels) as lock:
+            replace_model(lock, settings, pages)
+        if not part.recipient:
+            change_rules(store, part.rules, stored_rules(store))
+            database.list_model(part.model)
 
 
 def _records(identity: bytes, example: Example) -> Iterator[dict[str, Any]]:
@@ -194,7 +205,8 @@ def _check_format(version: object) -> None:
 
 def _example(
     record: dict[str, Any], replaced: list[Earlier], rehearsed: list[bytes], settings: ModelSettings, ids: set[bytes]
-) -> tuple[bytes, Example]:
+) -> tuple[bytes, bytes]:
+    """Its id and its record."""
     name = record.pop("id", None)
     if not isinstance(name, str) or (identity := id_bytes(name)) in ids:
         raise ValueError("the id is missing, or comes twice")
@@ -207,12 +219,11 @@ def _example(
     example = Example(
         *head, own.content, own.packed, own.current_at, earlier, own.owner, rehearsed, own.by, found.scored
     )
-    msgspec.msgpack.encode(example)  # fails on what could not be stored
-    return identity, example
+    return identity, to_record(identity, example, bytes(VERSION_BYTES))  # fails on what could not be stored
 
 
 def _version(found: _Example) -> Earlier:
-    features = checked_values(found.features or {}) or None
+    features = checked_values(found.features) or None if found.features else None
     of_mail = found.hosts, found.disguises, found.cut, found.author, found.forgeable
     document = Document(found.text, found.subject, found.envelope, features, *of_mail, found.checks, found.replies_to)
     document.others = found.others

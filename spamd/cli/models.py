@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import os
 import shutil
 import sys
@@ -47,24 +48,24 @@ def import_(call: Call, file: IO[bytes], models: tuple[str, ...]) -> None:
     """Replace models with those in an exported FILE (- for standard input)."""
     from spamd.admin import backup
 
-    # A copy of our own, so that the file that was verified is the file that is read.
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(file, copy)
-        copy.seek(0)
-        source = cast("IO[bytes]", gzip.GzipFile(fileobj=copy, mode="rb")) if copy.read(2) == b"\x1f\x8b" else copy
-        copy.seek(0)
-        found, counts, lost = backup.verify(source), Counter[str](), Counter[str]()
-        if missing := [name for name in models if name not in {model for model, _ in found}]:
+    # What was verified is what is imported, even if the file changes meanwhile.
+    with tempfile.TemporaryFile() as spool:
+        with _unpacked(file) as source:
+            found = backup.verify(source, spool)
+        if missing := [name for name in models if name not in {part.model for part in found}]:
             raise InputError(f"The file has no model {missing[0]!r}.")
-        for (name, recipient), count in found.items():
-            if not models or name in models:
-                counts[name] += count
-                lost[name] += sum(call.database.model(name, recipient).state().examples.values())
+        parts, counts, lost = (
+            [part for part in found if not models or part.model in models],
+            Counter[str](),
+            Counter[str](),
+        )
+        for part in parts:
+            counts[part.model] += part.examples
+            lost[part.model] += sum(call.database.model(part.model, part.recipient).state().examples.values())
         if lost := +lost:
             call.confirm(f"Replace {_described(lost)} on {call.server}?")
-        source.seek(0)
         call.expect_many_messages()
-        backup.restore(call.database, list(counts), source)
+        backup.restore(call.database, parts, spool)
     _report(call, "imported", counts)
 
 
@@ -154,6 +155,15 @@ def _described(counts: dict[str, int]) -> str:
 
 def _report(call: Call, verb: str, counts: dict[str, int]) -> None:
     call.report({verb: counts}, f"{verb.capitalize()} {_described(counts)}")
+
+
+@contextlib.contextmanager
+def _unpacked(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    source = io.BufferedReader(cast("io.RawIOBase", file))
+    try:
+        yield cast("IO[bytes]", gzip.GzipFile(fileobj=source)) if source.peek(1).startswith(b"\x1f") else source
+    finally:
+        source.detach()  # it may be standard input, which a question still reads
 
 
 @contextlib.contextmanager

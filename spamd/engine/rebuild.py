@@ -1,8 +1,9 @@
 """Counts from examples: to replace a model whole, or to check it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, islice
 
 import numpy as np
 
@@ -33,24 +34,38 @@ def rebuild(store: ModelStore, shared: ModelSettings | None = None) -> int:
 
 def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Examples]) -> int:
     """Count these examples aside, and swap the result in."""
-    estimator, empty, steps, total = estimators.create(settings), lock.aside.state(), Steps(), 0
-    for page in pages:
-        done = 0
-        while step := page[done : done + steps.size]:
-            if steps.fits(len(step), deltas := _deltas(lock.store, estimator, step)):
-                lock.keep()
-                added = [Change(identity, None, example) for identity, example in step]
-                found = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas)[0].result()
-                if not found:
-                    raise UnavailableError("Something else wrote to the model that was being built. Try again.")
-                if packed.is_due(found[1].packing, len(deltas.packed), is_layer=False):
-                    packed.merge(lock.aside, lock.keep)
-                done += len(step)
-        total += done
+    estimator, empty, total = estimators.create(settings), lock.aside.state(), 0
+    step = next(steps := _steps(lock.store, estimator, chain.from_iterable(pages)), None)
+    while step:
+        added, deltas = step
+        lock.keep()
+        sent, _ = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas)
+        try:
+            step = next(steps, None)  # while Redis commits
+        finally:
+            found = sent.result()  # or it could write after the lock has tidied up
+        if not found:
+            raise UnavailableError("Something else wrote to the model that was being built. Try again.")
+        if packed.is_due(found[1].packing, len(deltas.packed), is_layer=False):
+            packed.merge(lock.aside, lock.keep)
+        total += len(added)
     if packed.is_due(lock.aside.state().packing, 0, is_layer=False):
         packed.merge(lock.aside, lock.keep)
     lock.swap(settings)
     return total
+
+
+def _steps(
+    store: ModelStore, estimator: Estimator, examples: Iterator[tuple[bytes, Example]]
+) -> Iterator[tuple[list[Change], Deltas]]:
+    """Each step's examples are fetched before the last one is given, since Redis answers nothing during a commit."""
+    steps = Steps()
+    waiting = list(islice(examples, steps.size))
+    while step := waiting[: steps.size]:
+        if steps.fits(len(step), deltas := _deltas(store, estimator, step)):
+            del waiting[: len(step)]
+            waiting += islice(examples, max(steps.size - len(waiting), 0))
+            yield [Change(identity, None, example) for identity, example in step], deltas
 
 
 def check(store: ModelStore, shared: ModelSettings | None = None) -> list[str]:
