@@ -11,6 +11,7 @@ import spamd
 from spamd import sample, settings
 from spamd.cli import main
 from spamd.compiled import stop_interpreting
+from spamd.engine.warm_up import warm_up
 from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import CORPORA, Daemon, Server
 
@@ -121,6 +122,8 @@ def cli(server):
 
     def run(*arguments, code=0, input=None, url=server.url):
         env = {"SPAMD_REDIS_URL": url}
+        if "train" in arguments:
+            warm_up()  # once, and not in each process that it forks
         result = CliRunner().invoke(main, list(map(str, arguments)), input=input, env=env, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result

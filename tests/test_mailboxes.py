@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spamd import InputError
+from spamd import InputError, limits
+from spamd.training.files import input_file
 from spamd.training.files.input_file import zstd
 from spamd.training.files.reading import opened, read_with_skipped
 from spamd.training.files.rows import UNCLEAR, Options
@@ -176,10 +177,28 @@ def test_packed_mail_is_unpacked(tree, pack):
 
 
 @given(st.lists(st.sampled_from([SEPARATOR, b"From \n", b"From \r\n", b"From -\n", b"From a@b 2025-03-11 09:30\n"])))
-def test_any_separators_part_the_mails(tree, separators):
+def test_any_separators_part_the_mails(tree, monkeypatch, separators):
+    monkeypatch.setattr(input_file, "_BLOCK", 1 + 37 * len(separators) % 200)  # so that blocks end anywhere
     body = mail("a") + b"\nFrom here on\nNote: this\n\nFrom \nme\n\n"
     with opened([str(tree({"Junk": b"".join(each + body for each in separators)}))]) as files:
-        assert [row.message.mail for row in read_with_skipped(files, Options())] == [body] * len(separators)
+        found = [(row.line, row.message.mail) for row in read_with_skipped(files, Options())]
+    assert found == [(1 + n * (1 + body.count(b"\n")), body) for n in range(len(separators))]
+
+
+def test_a_fault_in_an_mbox_names_its_line(tree, monkeypatch):
+    with pytest.raises(InputError, match="line 4: An mbox starts"):
+        fates(tree({"a": b"\n\n \n  stray\nmore\n" + mbox(mail("a"))}) / "a", format="mbox")
+    monkeypatch.setattr(input_file, "_BLOCK", 100)
+    monkeypatch.setattr(input_file, "_LONGEST_LINE", 500)
+    with pytest.raises(InputError, match="line 203: This line is past"):
+        fates(tree({"b": SEPARATOR + b"To: a\n" + b"\n" * 200 + b"a" * 500 + b"\n"}) / "b")
+
+
+def test_a_rescue_holds_for_the_next_batch(train, tree, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_BYTES", 1)
+    train(tree({"Junk": mbox(mail("a"))}) / "Junk")
+    top = tree({"ann/.Not spam/cur/1": mail("a"), "ann/cur/1": mail("a")})
+    assert table(train(top / "ann"))["Inbox", "normal"] == (0, {"repeated": 1})
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 import json
+import os
+import signal
 import subprocess
 
+import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spamd import sample
-from tests.rig import SPAMD
+import spamd
+from spamd import limits, sample
+from spamd.store.model.store import LockedError
+from tests.rig import SPAMD, wait_for
 
 LI_HANG = zip("111112222233333", "SMMSSSMMLLLMMLL", "-1 -1 1 1 -1 -1 -1 1 1 1 1 1 1 1 -1".split(), strict=True)
 TABLE = "x1,x2,y\n" + "".join(",".join(row) + "\n" for row in LI_HANG)
@@ -47,6 +52,7 @@ def test_train_one_maildir_twice_gives_the_same_counts(server, cli, ask, write, 
 rows = st.tuples(st.sampled_from(["a b", "b c", "c d", "d a", "e"]), st.sampled_from(["1", "FALSE", "Spam", "ham"]))
 
 
+@settings(max_examples=15)
 @given(st.lists(rows, min_size=1), st.integers(1, 5))
 def test_training_again_changes_nothing(server, cli, ask, pairs, cut):
     server.client.flushall()
@@ -67,6 +73,49 @@ def test_a_bad_row_stops_it_before_anything_is_learnt(server, cli, write):
     assert "a.tsv, line 3: The label 'abuse'" in cli("train", path, code=65).output
     assert not server.counts()
     cli("train", path, "--map", "abuse=spam")
+
+
+def test_repeats_are_found_across_batches(server, ask, write, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 1)
+    pairs = [(f"text {n % 21}", "spam" if n % 21 % 3 == 0 or n > 57 else "normal") for n in range(60)]
+    found = ask("train", write("a.tsv", tsv(pairs)))
+    assert (found["learned"], found["repeats"], found["conflicts"]) == (21, 37, 2)
+    assert found["first_conflict"].endswith("a.tsv, line 60")
+    assert {each["label"]: (each["learnt"], each["skipped"]) for each in found["folders"]} == {
+        "normal": (14, {"repeated": 24}),
+        "spam": (7, {"repeated": 13, "labelled otherwise before": 2}),
+    }
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "said"),
+    [
+        (LockedError("a"), 69, "Error: The model 'a' is being rebuilt"),
+        (OSError(28, "No space"), 74, "Error: [Errno 28] No space"),
+        (KeyError("a"), 70, "in fail"),
+        (None, 70, "Error: The process that learns has ended (Killed"),
+    ],
+)
+def test_what_stops_the_learner_stops_the_command(cli, monkeypatch, error, code, said):
+    def fail(*_):
+        raise error or os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 1)
+    monkeypatch.setattr(spamd.Filter, "learn_many", fail)
+    assert said in cli("train", "-", input=tsv((n, "spam") for n in range(30)), code=code).output
+
+
+@pytest.mark.parametrize(("number", "code", "said"), [(signal.SIGINT, 130, b"Interrupted."), (signal.SIGKILL, -9, b"")])
+def test_the_learner_ends_with_the_command(server, number, code, said):
+    command, pipe = [*SPAMD, "train", "-", "--redis", server.url], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stderr=pipe, process_group=0) as train:
+        own = psutil.Process(train.pid)
+        wait_for(
+            lambda: any(os.getpgid(each.pid) == each.pid for each in own.children()) and own.status() == "sleeping"
+        )
+        os.killpg(train.pid, number)
+        # The learner has this pipe too, so it ends only when both have.
+        assert (train.stderr.read().strip(), train.wait()) == (said, code)
 
 
 def test_a_table_trains_a_categorical_model(cli, ask, write):

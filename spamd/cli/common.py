@@ -116,8 +116,8 @@ class Call:
             return topology.without_secrets(self.settings.redis_url)
         return f"the private Redis ({private.own_server().cli_line})"
 
-    def filter(self, model: str, *, preload: bool = False) -> "spamd.Filter":
-        return spamd.Filter(self.settings, model=model, preload=preload)
+    def filter(self, model: str) -> "spamd.Filter":
+        return spamd.Filter(self.settings, model=model, preload=False)
 
     def expect_many_messages(self) -> None:
         """Spares the second that the inner loops would first be interpreted for."""

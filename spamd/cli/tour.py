@@ -108,7 +108,7 @@ def _play(client: Client, corpus: Corpus) -> None:
     pairs, held_back = corpus.mixed(), min(200, corpus.total // 5 + 1)
     taught = min(corpus.total - held_back, _MOST_TAUGHT)
     _heading(f"Teaching {taught:,} of your {corpus.total:,} messages through spamd:feedback")
-    teach(client, corpus, islice(pairs, taught))
+    teach(lambda batches: map(client.learn_many, batches), corpus, islice(pairs, taught))
     _heading(f"The next {held_back} go to spamd:messages, and verdicts come from spamd:verdicts")
     new = [(replace(row.message, id=f"m{n}"), label) for n, (row, label) in enumerate(islice(pairs, held_back), 1)]
     for label in corpus.settings.labels:

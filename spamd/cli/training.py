@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,7 @@ def train(
     from spamd.settings import is_model_name
     from spamd.training.corpus import NO_MESSAGE, Corpus, settings_by_model
     from spamd.training.files.reading import is_mail_folder, opened
+    from spamd.training.learner import LearnerProcess
     from spamd.training.teaching import teach
 
     if model is not None and not is_model_name(model):
@@ -52,24 +54,26 @@ def train(
         raise click.BadParameter("It is empty.", param_hint="--recipient")
     database = _existing_database(call) if dry_run else call.database
     models, layer = settings_by_model(call.settings, database), id_bytes(recipient or "", "recipient")
-    with opened(names) as files, ExitStack() as stack:
+    with ExitStack() as stack:
+        learner = None if dry_run else stack.enter_context(LearnerProcess(call.settings))
+        files = stack.enter_context(opened(names))
         corpus = Corpus(files, models, model, progress, database=database, recipient=layer, lenient=True, **given)
         if not (corpus.total or corpus.tally.lines() or all(map(is_mail_folder, files))):
             raise InputError(NO_MESSAGE)
-        learner = None
-        if not dry_run:
+        learn = None
+        if learner:
             corpus.refuse_unclear()
             if corpus.total:
                 store_settings(call.database, {**call.settings.models, corpus.model: corpus.settings}, overwrite=False)
-                learner = stack.enter_context(call.filter(corpus.model, preload=True))
-        pairs = progress(corpus.in_order(), "Learning" if learner else "Comparing", corpus.total)
-        taught = teach(learner, corpus, pairs, recipient)
+                learn = partial(learner.learn, corpus.model)
+        pairs = progress(corpus.in_order(), "Learning" if learn else "Comparing", corpus.total)
+        taught = teach(learn, corpus, pairs, recipient)
     server = call.server if database else None
     where = {"model": corpus.model, "recipient": recipient, "redis": server, "dry_run": dry_run}
     read = {"messages": corpus.total, "labels": corpus.counts, "folders": corpus.tally.lines()}
     target = f"model {corpus.model}" + (f" for {printable(recipient)}" if recipient else "")
     lines = _taught_lines(corpus, taught, f"{target} on {server}" if server else target, dry_run)
-    call.show(where | {"created": corpus.is_new and learner is not None} | read | asdict(taught), lines)
+    call.show(where | {"created": corpus.is_new and learn is not None} | read | asdict(taught), lines)
     corpus.refuse_unclear()
 
 

@@ -26,6 +26,7 @@ NO_MESSAGE = "There is no message in the files."
 
 _MOST_NAMED = 10
 _LOOKUPS_AT_ONCE = 1000
+_MANY_MAILS = 200  # whose headers take as long to interpret as the loops to load
 
 
 class Corpus:
@@ -78,6 +79,7 @@ class Corpus:
 
     def _surveyed(self) -> Iterator[Row]:
         is_spam = cache(lambda label: model_label(renamed(label, self._options.renames), ModelSettings()) == SPAM)
+        mails = 0
         for row in read_with_skipped(self._files, self._options):
             source = row.source
             if source.skipped:
@@ -85,8 +87,13 @@ class Corpus:
                 if source.skipped == UNCLEAR:
                     self._unclear.setdefault(source.name, source.path)
                 continue
-            if row.message.mail is not None and is_spam(row.label or ""):
-                self.reports.note(row)
+            if row.message.mail is not None:
+                if (mails := mails + 1) == _MANY_MAILS:
+                    from spamd.compiled import stop_interpreting  # texts need not wait for NumPy
+
+                    stop_interpreting()
+                if is_spam(row.label or ""):
+                    self.reports.note(row)
             yield row
 
     def refuse_unclear(self) -> None:

@@ -15,7 +15,7 @@ from spamd.results import Verdict
 from spamd.settings import DEFAULT_MODEL, SPAM, ModelSettings, Settings
 from spamd.store.redis.private import throwaway
 from spamd.training.files.rows import Row
-from spamd.training.repeats import Repeats
+from spamd.training.repeats import Repeats, key_of
 
 Floats = NDArray[np.float64]
 
@@ -122,5 +122,6 @@ def score_then_learn(pairs: Iterator[tuple[Row, str]], model: ModelSettings, bat
         while step := list(islice(pairs, batch)):
             for (_, label), verdict in zip(step, learner.classify_many(row.message for row, _ in step), strict=True):
                 trial.add(label, verdict)
-            learner.learn_many((row.message, label) for row, label in step if not repeats.why_skipped(row, label))
+            whys = repeats.why_skipped(step, [key_of(row) for row, _ in step])
+            learner.learn_many((row.message, label) for (row, label), why in zip(step, whys, strict=True) if not why)
     return trial

@@ -1,9 +1,19 @@
 """Skipping the messages that came before, so that reading the same files again changes nothing."""
 
+import json
 import sqlite3
+from collections.abc import Sequence
 
 from spamd.message.identity import content_id
 from spamd.training.files.rows import Row
+
+
+def key_of(row: Row, identity: str | None = None) -> int | None:
+    """What its repeats share. ``identity`` is its ``content_id``, if that is at hand."""
+    message = row.message
+    if message.mail is None and not message.features and message.text is not None:
+        return hash(message.text)
+    return None if row.is_of_table else hash(identity or content_id(message))
 
 
 class Repeats:
@@ -19,17 +29,26 @@ class Repeats:
     def close(self) -> None:
         self._seen.close()
 
-    def why_skipped(self, row: Row, label: str, identity: str | None = None) -> str | None:
-        """A message's first label stands: to relabel would reweigh it on every run."""
-        if row.is_of_table:
-            return None
-        message = row.message
-        key = hash(message.text if message.mail is None and not message.features else identity or content_id(message))
-        if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (key, label)).rowcount:
-            return None
-        if self._seen.execute("SELECT label FROM seen WHERE key = ?", (key,)).fetchone()[0] == label:
-            self.count += 1
-            return "repeated"
-        self.conflicts += 1
-        self.first_conflict = self.first_conflict or f"{row.file}, line {row.line}"
-        return "labelled otherwise before"
+    def first_labels(self, keys: Sequence[int | None]) -> dict[int | None, str]:
+        """Of those that came before."""
+        query = "SELECT key, label FROM seen WHERE key IN (SELECT value FROM json_each(?))"
+        return dict(self._seen.execute(query, (json.dumps(keys),)))
+
+    def why_skipped(self, pairs: Sequence[tuple[Row, str]], keys: Sequence[int | None]) -> list[str | None]:
+        """A message's first label stands: to relabel would reweigh it on every run. One without a key is no repeat."""
+        earlier, new, whys = self.first_labels(keys), dict[int, str](), list[str | None]()
+        for (row, label), key in zip(pairs, keys, strict=True):
+            if key is None:
+                whys.append(None)
+            elif (first := earlier.get(key) or new.get(key)) is None:
+                new[key] = label
+                whys.append(None)
+            elif first == label:
+                self.count += 1
+                whys.append("repeated")
+            else:
+                self.conflicts += 1
+                self.first_conflict = self.first_conflict or f"{row.file}, line {row.line}"
+                whys.append("labelled otherwise before")
+        self._seen.execute("INSERT INTO seen SELECT key, value FROM json_each(?) ORDER BY 0 + key", (json.dumps(new),))
+        return whys

@@ -24,16 +24,16 @@ class Tally:
         self._lines: dict[tuple[str, str | None], Line] = {}
         self._seen = set[tuple[str, str | None, str]]()
 
-    def add(self, source: Source, label: str | None, skipped: str | None = None) -> None:
+    def add(self, source: Source, label: str | None, skipped: str | None = None, count: int = 1) -> None:
         if (line := self._lines.get((source.name, label))) is None:
             line = self._lines[source.name, label] = Line(source.name, label)
         if (key := (source.name, label, source.mailbox or source.path)) not in self._seen:
             self._seen.add(key)
             line.folders += 1
         if skipped:
-            line.skipped[skipped] += 1
+            line.skipped[skipped] += count
         else:
-            line.learnt += 1
+            line.learnt += count
 
     def lines(self) -> list[Line]:
         """The largest of each label, and then a line for the rest of that label."""

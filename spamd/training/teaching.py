@@ -1,22 +1,25 @@
 """Learning a corpus, or finding out what that would do."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spamd.api.base import Interface, batches
+from spamd.api.base import batches
 from spamd.limits import FEEDBACK_BATCHES
-from spamd.message.document import Message
 from spamd.message.identity import content_id
 from spamd.results import Outcome
 from spamd.training.corpus import Corpus, stored_labels
-from spamd.training.files.rows import Row
-from spamd.training.repeats import Repeats
+from spamd.training.files.rows import Row, Source
+from spamd.training.learner import Labelled
+from spamd.training.repeats import Repeats, key_of
 
-_Pairs = list[tuple[Row, str]]
+Learn = Callable[[Iterable[Labelled]], Iterable[list[Outcome]]]
+"""From batches to their outcomes. It may take a batch before the last one is learnt."""
+_Came = tuple[Source, str, str | None]
+"""Where a message is from, its label, and why it is skipped."""
 
 
 class Taught(Struct):
@@ -29,43 +32,49 @@ class Taught(Struct):
 
 
 def teach(
-    learner: Interface | None, corpus: Corpus, pairs: Iterator[tuple[Row, str]], recipient: str | None = None
+    learn: Learn | None, corpus: Corpus, pairs: Iterator[tuple[Row, str]], recipient: str | None = None
 ) -> Taught:
-    """Without a learner, nothing is written. Either way, the corpus' tally gets what came of each message."""
-    counts = Counter[str]()
-    with closing(Repeats()) as repeats:
+    """Without ``learn``, nothing is written. Either way, the corpus' tally gets what came of each message."""
+    counts, under_way = Counter[str](), deque[list[_Came]]()
+
+    def worth_learning() -> Iterator[Labelled]:
         for batch in batches(pairs, lambda pair: pair[0].message.size, 2 * FEEDBACK_BATCHES):
-            new = list(_worth_learning(batch, corpus, repeats))
-            if learner is None:
-                outcomes = _foreseen(new, corpus)
-            else:
-                outcomes = learner.learn_many((_addressed(row.message, recipient), label) for row, label in new)
+            judged = list(zip(batch, _why_skipped(batch, corpus, repeats), strict=True))
+            under_way.append([(row.source, label, why) for (row, label), why in judged])
+            new = [(row.message, label) for (row, label), why in judged if not why]
+            yield [(replace(message, recipient=recipient), label) for message, label in new] if recipient else new
+
+    with closing(Repeats()) as repeats:
+        for outcomes in learn(worth_learning()) if learn else (_foreseen(each, corpus) for each in worth_learning()):
             counts.update(outcomes)
-            for (row, label), outcome in zip(new, outcomes, strict=True):
-                corpus.tally.add(row.source, label, "learnt before" if outcome == "unchanged" else None)
-    if learner and corpus.store:
+            _tally(corpus, under_way.popleft(), outcomes)
+    if learn and corpus.store:
         corpus.reports.save(corpus.store)
     done = counts["learned"], counts["relabelled"], counts["unchanged"]
     return Taught(*done, repeats.count, repeats.conflicts, repeats.first_conflict)
 
 
-def _worth_learning(batch: _Pairs, corpus: Corpus, repeats: Repeats) -> Iterator[tuple[Row, str]]:
+def _why_skipped(batch: list[tuple[Row, str]], corpus: Corpus, repeats: Repeats) -> list[str | None]:
     ids = {n: content_id(row.message) for n, (row, _) in enumerate(batch) if row.source.is_presumed}
-    stored = dict(zip(ids, stored_labels(corpus.store, list(ids.values())), strict=True))
-    for n, (row, label) in enumerate(batch):
-        is_outranked = n in ids and corpus.reports.outranks(row, ids[n], stored[n], corpus.store)
-        if why := "reported as spam" if is_outranked else repeats.why_skipped(row, label, ids.get(n)):
-            corpus.tally.add(row.source, label, why)
-        else:
-            yield row, label
+    keys, outranked = [key_of(row, ids.get(n)) for n, (row, _) in enumerate(batch)], set[int]()
+    sent = repeats.first_labels([keys[n] for n in ids])  # Redis may not have the last batch yet
+    for (n, identity), stored in zip(ids.items(), stored_labels(corpus.store, list(ids.values())), strict=True):
+        if corpus.reports.outranks(batch[n][0], identity, sent.get(keys[n], stored), corpus.store):
+            outranked.add(n)
+            keys[n] = None
+    return ["reported as spam" if n in outranked else why for n, why in enumerate(repeats.why_skipped(batch, keys))]
 
 
-def _addressed(message: Message, recipient: str | None) -> Message:
-    return replace(message, recipient=recipient) if recipient else message
+def _tally(corpus: Corpus, came: list[_Came], outcomes: list[Outcome]) -> None:
+    counts = Counter(each for each in came if each[2])
+    new = zip((each for each in came if not each[2]), outcomes, strict=True)
+    counts.update((*each[:2], "learnt before") if outcome == "unchanged" else each for each, outcome in new)
+    for each, count in counts.items():
+        corpus.tally.add(*each, count)
 
 
-def _foreseen(pairs: _Pairs, corpus: Corpus) -> list[Outcome]:
-    stored = stored_labels(corpus.store, [row.message.id or content_id(row.message) for row, _ in pairs])
+def _foreseen(pairs: Labelled, corpus: Corpus) -> list[Outcome]:
+    stored = stored_labels(corpus.store, [message.id or content_id(message) for message, _ in pairs])
     return [
         "learned" if old is None else "unchanged" if old == label else "relabelled"
         for (_, label), old in zip(pairs, stored, strict=True)

@@ -9,7 +9,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, AnyStr, NamedTuple
 
@@ -30,6 +31,8 @@ _PACKERS: dict[bytes, Any] = {
 }
 _PACKED = re.compile(b"|".join(b"(%b)" % magic for magic in _PACKERS))
 _LONGEST_LINE = 2 * limits.MESSAGE_BYTES  # room for escapes
+_TOO_LONG = f"This line is past the limit of {limits.MESSAGE_BYTES:,} bytes."
+_BLOCK = 2**18
 _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|lz4)$", re.IGNORECASE)
 
 
@@ -47,13 +50,15 @@ class InputFile(NamedTuple):
     def bytes(self) -> Iterator[IO[bytes]]:
         packer = None
         try:
-            with ExitStack() as stack:
-                stream = stack.enter_context(open(self.path, "rb"))
-                if magic := _PACKED.match(stream.peek(10)):
-                    packer = list(_PACKERS.values())[(magic.lastindex or 1) - 1]
-                    stream = stack.enter_context(packer.open(stream))
-                refuse_foreign(self.name, stream.peek(1024)[:1024])
-                yield stream
+            with io.BufferedReader(io.FileIO(self.path)) as stream:
+                if not (magic := _PACKED.match(start := stream.peek(1024))):
+                    refuse_foreign(self.name, start[:1024])
+                    yield stream
+                    return
+                packer = list(_PACKERS.values())[(magic.lastindex or 1) - 1]
+                with packer.open(stream) as unpacked:
+                    refuse_foreign(self.name, unpacked.peek(1024)[:1024])
+                    yield unpacked
         except RuntimeError as error:
             if packer is not lz4.frame:  # which has no error class of its own
                 raise
@@ -75,7 +80,7 @@ class InputFile(NamedTuple):
         while line := stream.readline(_LONGEST_LINE):
             number += 1
             if len(line) == _LONGEST_LINE:
-                raise bad_row(self.name, number, f"This line is past the limit of {limits.MESSAGE_BYTES:,} bytes.")
+                raise bad_row(self.name, number, _TOO_LONG)
             yield line
 
     def text_lines(self, encoding: str) -> Iterator[str]:
@@ -91,6 +96,22 @@ class InputFile(NamedTuple):
                 except UnicodeError:
                     return number
         return number
+
+
+def line_runs(file: InputFile, start: bytes) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, many at a time, with the number of the first. One with this start comes alone, as does line 1."""
+    number, before = 1, re.compile(b"\n(?=%b)" % re.escape(start))
+    with file.bytes() as stream:
+        while block := stream.read(_BLOCK):
+            block += stream.readline(_LONGEST_LINE)
+            if len(block) - (last := block.rfind(b"\n", 0, -1) + 1) >= _LONGEST_LINE:
+                raise bad_row(file.name, number + block.count(b"\n", 0, last), _TOO_LONG)
+            for at, end in pairwise([0, *(found.end() for found in before.finditer(block)), len(block)]):
+                second = block.find(b"\n", at, end) + 1 or end
+                yield number, block[at:second]
+                if second < end:
+                    yield number + 1, block[second:end]
+                number += block.count(b"\n", at, end)
 
 
 def unreadable(name: str, error: Exception) -> InputError:

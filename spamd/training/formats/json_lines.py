@@ -10,6 +10,7 @@ from spamd.message.document import Message
 from spamd.training.files.input_file import InputFile
 from spamd.training.files.rows import LABEL_NAMES, TEXT_NAMES, Options, Row, bad_row, find_name
 
+_STRING = str | None
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array."
 
 
@@ -43,7 +44,7 @@ def _fields(values: dict[str, Any], options: Options) -> tuple[Message, str | No
                 "or use --table if every field is a feature."
             )
         features = values
-    if not isinstance(text, str | None) or not isinstance(mail, str | None):
+    if not isinstance(text, _STRING) or not isinstance(mail, _STRING):
         raise InputError("The text or mail is not a string. Put it in quotes.")
     if text is not None and mail is not None:
         raise InputError("There is both text and mail. Keep one of them.")

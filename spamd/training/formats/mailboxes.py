@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from spamd import limits
 from spamd.errors import InputError
 from spamd.message.document import Message
-from spamd.training.files.input_file import InputFile
+from spamd.training.files.input_file import InputFile, line_runs
 from spamd.training.files.rows import Options, Row, Source, bad_row
 
 # With the date, since not every program quotes a body's lines that start with "From ".
@@ -70,31 +70,29 @@ def read_mbox(file: InputFile, _: Options) -> Iterator[Row]:
         unquoted = _QUOTED.sub(rb"\1", mail) if b">From " in mail else bytes(mail)
         return Row(Message(mail=unquoted), None, file.name, start)
 
-    with file.bytes() as stream:
-        for number, line in enumerate(file.lines(stream), 1):
-            if not start:
-                line = line.removeprefix(b"\xef\xbb\xbf")
-            if bare:
-                if _HEADER.match(line):
-                    if start:
-                        yield finished()
-                    mail, start = bytearray(), number - 1
-                elif not start:
-                    raise bad_row(file.name, number - 1, _NO_MBOX)
-                elif len(mail) <= limits.MESSAGE_BYTES:
-                    mail += bare
-                bare = b""
-            is_from = line.startswith(b"From ")
-            if is_from and _SEPARATOR.match(line):
+    for number, lines in line_runs(file, b"From "):
+        if not start:
+            lines = lines.removeprefix(b"\xef\xbb\xbf")
+        if bare:
+            if _HEADER.match(lines):
                 if start:
                     yield finished()
-                mail, start = bytearray(), number
-            elif is_from and _BARE_SEPARATOR.match(line):
-                bare = line
-            elif not start and line.strip():
-                raise bad_row(file.name, number, _NO_MBOX)
+                mail, start = bytearray(), number - 1
+            elif not start:
+                raise bad_row(file.name, number - 1, _NO_MBOX)
             elif len(mail) <= limits.MESSAGE_BYTES:
-                mail += line
+                mail += bare
+            bare = b""
+        if _SEPARATOR.match(lines):
+            if start:
+                yield finished()
+            mail, start = bytearray(), number
+        elif _BARE_SEPARATOR.match(lines):
+            bare = lines
+        elif not start and (stray := lines.lstrip()):
+            raise bad_row(file.name, number + lines.count(b"\n", 0, -len(stray)), _NO_MBOX)
+        elif len(mail) <= limits.MESSAGE_BYTES:
+            mail += lines
     if start:
         mail += bare
         yield finished()
