@@ -72,14 +72,14 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of peers, {', '.join(sizes.ALL)}; the first three by default")
+    parser.add_argument("parts", nargs="*", help=f"of peers, {', '.join(sizes.ALL)}; the first four by default")
     parser.add_argument("--corpus", action="append", default=[], help="a labelled file, in place of generated messages")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", nargs="+", help="these contestants")
     parser.add_argument("--chart", help="draw the ratios into this file")
     given = parser.parse_args()
     warm_up()
-    for part in given.parts or ["peers", "large-model", "tools"]:
+    for part in given.parts or ["peers", "large-model", "tools", "others"]:
         if part != "peers":
             show(part, in_scratch(sizes.ALL[part]))
             continue

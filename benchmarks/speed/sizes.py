@@ -1,9 +1,7 @@
 """What happens when things get large: the model, the files, the shards, the users, the retained messages."""
 
-import json
 import os
 import random
-import subprocess
 import time
 import zlib
 from pathlib import Path
@@ -13,13 +11,9 @@ import psutil
 import spamd
 from benchmarks.speed import corpus, load
 from benchmarks.speed.one_off import one_off
-from tests.rig import MESSAGES, SPAMD, Daemon, Server
+from benchmarks.speed.tools import command, distinct, tools, write_json_lines
+from tests.rig import MESSAGES, Daemon, Server
 from tests.topologies import Cluster
-
-
-def _command(server, *arguments):
-    command = [*SPAMD, *map(str, arguments), *(["--redis", server.url] if server else [])]
-    return load.seconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def _teach(url, count=20_000):
@@ -59,25 +53,18 @@ def large_model(folder, features=10_000_000):
                 "share of the small model's speed": _rate(server, daemon, load.messages(pairs)) / small,
             }
             result["worker MB"] = _megabytes(daemon.children()[0])
-        return result | {"spamd classify s": min(_command(server, "classify", pairs[0][0]) for _ in range(3))}
+        return result | {"spamd classify s": min(command(server, "classify", pairs[0][0]) for _ in range(3))}
 
 
-def tools(folder):
-    """Seconds for each command, less its start-up."""
-    result = {"--help s": min(_command(None, "--help") for _ in range(5))}
+def others(folder, count=200_000):
+    """``eval`` less its start-up, and the daemon."""
+    result = {"--help s": min(command(None, "--help") for _ in range(5))}
+    pairs, rows = distinct("text", count), Path(folder, "rows.jsonl")
     with Server(folder) as server:
-        start_up = min(_command(server, "check") for _ in range(3))
-        for count in (20_000, 200_000):
-            server.client.flushall()
-            rows, export = Path(folder, "rows.jsonl"), Path(folder, "export.jsonl")
-            pairs = [(f"{text} {n}", label) for n, (text, label) in enumerate(corpus.generated("text", count))]
-            lines = [json.dumps({"text": text, "label": label}) + "\n" for text, label in pairs]
-            rows.write_text("".join(lines))
-            for arguments in (["train", rows], ["export", export], ["import", export, "--yes"], ["rebuild"]):
-                took = _command(server, *arguments)
-                result[f"{arguments[0]} {count:,} s"] = took - start_up * (arguments[0] != "export")
-            rows.write_text("".join(lines[: count // 20]))
-            result[f"eval {count // 20:,} s"] = _command(server, "eval", rows) - start_up
+        start_up = min(command(server, "check") for _ in range(3))
+        for size in (count // 200, count // 20):
+            write_json_lines(rows, pairs[:size])
+            result[f"eval {size:,} s"] = command(server, "eval", rows) - start_up
         server.client.flushall()
         with Daemon(server.url, folder, workers=min(os.cpu_count(), 4)).ready() as daemon:
             result[f"the stream learns {count:,} s"] = load.drain(server.client, daemon, load.feedback(pairs))
@@ -162,4 +149,4 @@ def recipients(folder, users=100_000):
             return result | {"worker MB": _megabytes(daemon.children()[0]), "Redis kB a user": used / 10_000}
 
 
-ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, one_off, shards, recipients)}
+ALL = {each.__name__.replace("_", "-"): each for each in (large_model, tools, others, one_off, shards, recipients)}
