@@ -1,4 +1,4 @@
-"""Every limit on input. The operations page of the manual lists them."""
+"""Every limit on input. The limits page of the manual lists them."""
 
 # Past these, an entry is refused.
 MESSAGE_BYTES = 64 * 2**20

@@ -89,7 +89,7 @@ def test_a_misspelt_field_is_named_and_changes_nothing(server, daemon):
 def test_metrics_always_need_the_token(daemon, tmp_path):
     assert httpx.get(f"{daemon.url}/metrics", trust_env=False).status_code == 401
     assert daemon.http.get("/metrics").status_code == 200
-    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.S)
+    (example,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/monitoring.md").read_text(), re.S)
     (tmp_path / "scrape.yml").write_text(example)
     subprocess.run([program("promtool"), "check", "config", "--syntax-only", tmp_path / "scrape.yml"], check=True)
 
