@@ -152,7 +152,10 @@ def _add_model(status: Status, database: Database, name: str, now: float) -> Ite
     model = ModelStatus(state.settings.estimator, examples, counts, recipients, count_rules(store), *queue)
     status.models[name] = model
     if state.has_other_tokenizer:
-        yield f"The model {name} was counted by another version of spamd. Its entries wait for `spamd rebuild`."
+        yield (
+            f"The model {name} was counted by another version of spamd. "
+            "Its entries wait until `spamd run` or `spamd rebuild` recounts it."
+        )
     if missing := [label for label, count in examples.items() if not count]:
         model.untrained = (
             f"The model {name} has no example of {' or '.join(missing)}, so every verdict is unsure. "

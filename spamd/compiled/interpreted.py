@@ -30,7 +30,7 @@ class Interpreted:
         if not self._function:
             own, names = self.py_func, set(_names(self.py_func.__code__))
             scope = {name: _for_loop(own.__globals__[name], names) for name in names if name in own.__globals__}
-            scope["__builtins__"] = own.__builtins__  # type: ignore[attr-defined]
+            scope["__builtins__"] = own.__globals__["__builtins__"]
             self._function = FunctionType(own.__code__, scope, None, own.__defaults__, own.__closure__)
         return self._function
 
