@@ -4,12 +4,13 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import spamd
 from spamd.errors import SpamdError
@@ -75,6 +76,7 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     os.setpgid(0, 0)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # it may still write to the terminal
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    sys.modules.setdefault("scipy", cast("Any", None))  # Numba would import it if it is there, and no loop uses it
     try:
         from spamd.engine.warm_up import warm_up
 
