@@ -75,7 +75,7 @@ def _measured(server, folder, pairs, writers):
     for name, write in writers.items():
         write(path := folder / name.replace(" ", "-"), pairs)
         # In the order in which the command reads them, since a run of one label is rehearsed.
-        with opened([path]) as files:
+        with opened([str(path)]) as files:
             read = [(row.message.mail or row.message.text, row.label) for row in read_rows(files, Options())]
         server.client.flushall()
         with spamd.Filter(server.url) as spam_filter:
