@@ -223,7 +223,7 @@ def _example(
 
 
 def _version(found: _Example) -> Earlier:
-    features = checked_values(found.features) or None if found.features else None
+    features = (found.features and checked_values(found.features)) or None
     of_mail = found.hosts, found.disguises, found.cut, found.author, found.forgeable
     document = Document(found.text, found.subject, found.envelope, features, *of_mail, found.checks, found.replies_to)
     document.others = found.others
