@@ -7,10 +7,12 @@ import random
 import time
 from itertools import count
 
+import numpy as np
 import pytest
 
 from spamd import Message
 from spamd.follow import maildir
+from spamd.follow.votes import Votes
 from spamd.message.identity import content_id
 from spamd.settings import Settings
 from spamd.store import followed
@@ -218,20 +220,39 @@ def test_erasing_removes_a_persons_part_for_good(site, server, cli):
     cli("erase", "bob", "--yes")
     assert not server.client.keys("spamd:follow:*bob*")
     site.look()
-    votes = followed.Votes(site.database.redis, site.database.keys, "default").all()
+    votes = followed.StoredVotes(site.database.redis, site.database.keys, "default").all()
     assert ({vote.person for vote in votes}, site.labels("bob")) == ({b"ann", b"cy"}, [])
     assert "bob" not in json.dumps(labels(site.database))
 
 
+def test_votes_in_memory_are_those_in_redis_whoever_changes_them(server, monkeypatch):
+    for name, most in (("_VOTES_A_PERSON", 4), ("_VOTES", 9)):
+        monkeypatch.setattr(f"spamd.follow.votes.{name}", most)
+    database, chance = Database(Settings(redis_url=server.url)), random.Random(1)
+    stored = followed.StoredVotes(database.redis, database.keys, "default")
+    followers = [Votes(stored), Votes(stored)]
+    for _ in range(300):
+        who, number = chance.choice(PEOPLE).encode(), chance.randrange(12)
+        if chance.random() < 0.05:
+            followed.erase_followed(database.redis, database.keys, "default", chance.choice(PEOPLE).encode())
+        (votes,), bins = chance.choices(followers, [20, 1]), np.full(64, 1 + number % 3, np.uint8)
+        groups = votes.cast(who, [(b"#%d" % number, chance.choice(["spam", "normal"]), bins)])
+        assert groups == [[each for each in stored.all() if each.sketch == bins.tobytes()]]
+        votes.trim(who)
+        assert len(stored.all()) <= 9
+
+
 def test_what_is_kept_is_bounded(site, server, monkeypatch):
-    for name, most in (("_MAILS_A_PERSON", 3), ("_VOTES_A_PERSON", 2), ("_VOTES", 3), ("_SENT_A_PERSON", 2)):
+    for name, most in (("_MAILS_A_PERSON", 3), ("_SENT_A_PERSON", 2)):
         monkeypatch.setattr(followed, name, most)
+    for name, most in (("_VOTES_A_PERSON", 2), ("_VOTES", 3)):
+        monkeypatch.setattr(f"spamd.follow.votes.{name}", most)
     for who in ["ann"] * 5 + ["bob"] * 5:
         site.put(who, ".Junk", mail())
         site.put("cy", ".Sent", mail())
     site.look()
     assert site.labels("cy") == ["normal"] * 2
-    votes = followed.Votes(site.database.redis, site.database.keys, "default").all()
+    votes = followed.StoredVotes(site.database.redis, site.database.keys, "default").all()
     assert [vote.person for vote in votes] == [b"ann", b"bob", b"bob"]
     assert server.client.hlen("spamd:follow:{default:ann}:sides") == 3
 

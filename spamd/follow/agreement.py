@@ -1,6 +1,5 @@
 """A label teaches its person's layer, and the shared model while enough people agree."""
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +8,13 @@ from spamd.engine.classify import words_of
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Feedback
 from spamd.errors import InputError
+from spamd.follow.votes import Votes
 from spamd.logs import log
-from spamd.moderation.sketches import BINS, LIKE_A_GROUP, all_like, sketch
-from spamd.moderation.traces import as_rows
+from spamd.moderation.sketches import BINS, sketch
 from spamd.settings import NORMAL, SPAM
 from spamd.store.body import Body
 from spamd.store.database import Database
-from spamd.store.followed import SentExamples, Vote, Votes
+from spamd.store.followed import SentExamples, StoredVotes, Vote
 from spamd.store.model.examples import Example, unpack
 
 
@@ -24,7 +23,8 @@ class Agreement:
 
     def __init__(self, database: Database, model: str, people: int) -> None:
         self._database, self._model, self._people = database, model, people
-        self._engine, self._votes = Engine(database, copy=False), Votes(database.redis, database.keys, model)
+        self._engine = Engine(database, copy=False)
+        self._votes = Votes(StoredVotes(database.redis, database.keys, model))
 
     def teach(self, person: bytes, labelled: Sequence[tuple[Body, str, bool]]) -> None:
         """Each is a mail, its label, and whether that is a vote. What is no vote is sent mail."""
@@ -35,29 +35,23 @@ class Agreement:
             self._learn([Feedback(each, None, recipient=person, by=person.decode(errors="replace")) for each in oldest])
             examples.remove(oldest)
         if cast := [(body, label) for body, label, is_vote in labelled if is_vote]:
-            votes, new = {vote.key: vote for vote in self._votes.all()}, list[Vote]()
-            for body, label in cast:
-                bins = np.zeros(BINS, np.uint8)
-                sketch(*words_of([body.document]), 0, 1, bins)
-                known, content = list(votes.values()), body.content.encode()
-                alike = all_like(bins, as_rows(b"".join(each.sketch for each in known), BINS), LIKE_A_GROUP, False)
-                same = [each for each in known if each.content == content] or [known[n] for n in np.flatnonzero(alike)]
-                # The latest vote must sort last, whatever the clock does.
-                latest = max([time.time_ns(), *(each.time + 1 for each in same)])
-                new.append(Vote(person, content, same[0].group if same else content, label, latest, bins.tobytes()))
-                votes[new[-1].key] = new[-1]
-            self._votes.add(new)
-            for group in {vote.group for vote in new}:
-                self._settle(sorted((each for each in votes.values() if each.group == group), key=lambda v: v.time))
-            self._votes.trim(list(votes.values()))
+            sketches, words = np.zeros((len(cast), BINS), np.uint8), words_of([body.document for body, _ in cast])
+            for place, bins in enumerate(sketches):
+                sketch(*words, place, len(cast), bins)
+            mails = [(body.content.encode(), label, bins) for (body, label), bins in zip(cast, sketches, strict=True)]
+            self._settle(self._votes.cast(person, mails))
+            self._votes.trim(person)
 
-    def _settle(self, votes: Sequence[Vote]) -> None:
-        """Leave in the shared model the mails of the first people who agree, and no other of these."""
+    def _agreed(self, votes: Sequence[Vote]) -> list[Vote]:
         opinions = {vote.person: vote for vote in votes}.values()
         sides = [[vote for vote in opinions if vote.label == label] for label in (SPAM, NORMAL)]
         fewer, more = sorted(sides, key=len)
-        agreed = more[: self._people] if len(more) >= self._people and len(more) > len(fewer) else []
-        wanted = {vote.content: vote for vote in reversed(agreed)}
+        return more[: self._people] if len(more) >= self._people and len(more) > len(fewer) else []
+
+    def _settle(self, groups: Sequence[Sequence[Vote]]) -> None:
+        """Of each group, leave in the shared model the mails of the first people who agree, and no other."""
+        votes = [vote for group in groups for vote in group]
+        wanted = {vote.content: vote for group in groups for vote in reversed(self._agreed(group))}
         feedback, voted = [], {(vote.content, vote.person.decode(errors="replace")) for vote in votes}
         for content, vote in wanted.items():
             if own := self._database.model(self._model, vote.person).examples([content])[0][0]:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
@@ -17,7 +16,7 @@ MAILS_A_LOOK = 5000
 """Of one folder, the newest."""
 _MAILS_A_PERSON = 4 * MAILS_A_LOOK
 _SENT_A_PERSON = 500
-_VOTES, _VOTES_A_PERSON = 20_000, 1000
+_VERSION = b"version"  # no vote's key, which starts with "#"
 
 Folders = Mapping[str, tuple[bytes, bytes]]
 """The stamp and the cursor of those that changed."""
@@ -112,36 +111,34 @@ class Vote(Struct, array_like=True, gc=False):
         return self.content + self.person
 
 
-class Votes:
+class StoredVotes:
     def __init__(self, redis: RedisClient, keys: Keys, model: str) -> None:
         self._redis, self._key = redis, ModelKeys.of(keys.prefix, model, b"").votes
 
+    def version_and_count(self) -> tuple[int, int]:
+        """Each ``add`` raises the version by one."""
+        version, fields = self._redis.pipeline([("HGET", self._key, _VERSION), ("HLEN", self._key)])
+        return int(version or 0), fields - bool(version)
+
     def all(self) -> list[Vote]:
         """The oldest first."""
-        cursor, packed = None, set[bytes]()
+        cursor, packed = None, dict[bytes, bytes]()
         while cursor != b"0":
             cursor, page = self._redis.call("HSCAN", self._key, cursor or 0, "COUNT", 1000)
-            packed.update(page[1::2])
-        return sorted(map(msgspec.msgpack.Decoder(Vote).decode, packed), key=lambda vote: vote.time)
+            packed.update(zip(page[::2], page[1::2], strict=True))
+        packed.pop(_VERSION, None)
+        return sorted(map(msgspec.msgpack.Decoder(Vote).decode, packed.values()), key=lambda vote: vote.time)
 
     def add(self, votes: Iterable[Vote]) -> None:
         pairs = [part for vote in votes for part in (vote.key, msgspec.msgpack.encode(vote))]
-        self._redis.pipeline(scripts.sliced("HSET", self._key, pairs))
-
-    def trim(self, votes: Sequence[Vote]) -> None:
-        """Given all of them. One person cannot push out everyone else's."""
-        kept, beyond = Counter[bytes](), list[Vote]()
-        for place, vote in enumerate(sorted(votes, key=lambda vote: -vote.time)):
-            kept[vote.person] += 1
-            if kept[vote.person] > _VOTES_A_PERSON or place - len(beyond) >= _VOTES:
-                beyond.append(vote)
-        self.remove(beyond)
+        commands = [*scripts.sliced("HSET", self._key, pairs), ("HINCRBY", self._key, _VERSION, 1)]
+        self._redis.call(*scripts.together(self._key, "*", commands))
 
     def remove(self, votes: Iterable[Vote]) -> None:
         self._redis.pipeline(scripts.sliced("HDEL", self._key, [vote.key for vote in votes]))
 
 
 def erase_followed(redis: RedisClient, keys: Keys, model: str, person: bytes) -> None:
-    own, votes = FollowKeys(keys.prefix, model, person), Votes(redis, keys, model)
+    own, votes = FollowKeys(keys.prefix, model, person), StoredVotes(redis, keys, model)
     votes.remove(vote for vote in votes.all() if vote.person == person)
     redis.call("UNLINK", own.places, own.sides, own.order, own.sent)
