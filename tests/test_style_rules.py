@@ -7,6 +7,7 @@ import pytest
 
 from spamd.message import html as reader
 from spamd.message.css import page
+from spamd.message.css.selectors import Element
 from spamd.message.html import read_html
 
 SELECTORS = r"""p div a td * body html :root .a .B #c .k p.a .a.b [class=a] [class~="b"] [title] [title^=z]
@@ -43,7 +44,20 @@ def test_no_rule_or_element_that_matters_is_passed_over(monkeypatch):
     chosen = [read_html(each) for each in pages]
     monkeypatch.setattr(reader, "suspects", lambda codes, tags, elements, *_: np.ones(len(elements), bool))
     monkeypatch.setattr(page, "idle_rules", lambda *_: np.empty(0, int))
+    monkeypatch.setattr(page, "Element", lambda *fields: Element(*fields[:-1], above=-1))
     assert [each for each, rendered in zip(pages, chosen, strict=True) if read_html(each) != rendered] == []
+
+
+@pytest.mark.parametrize("selector", [".a p", ".a>p", ".a b+p", "i+.a p", "i~div.a>b~p", "BODY .A p"])
+def test_a_rule_reaches_what_is_below_its_ancestors(selector):
+    assert read_html(f"<style>{selector}{{display:none}}</style><i></i><div class=a><b>seen</b><p>not").text == "seen"
+
+
+def test_a_long_newsletter_with_many_rules_is_read_whole():
+    sheet = "".join(f".c{n} td{{display:{'block' if n else 'none'}}}" for n in range(20))
+    rows = "".join(f"<div><div><table class=c{n % 20}><tr><td>w{n % 20}</table></div></div>" for n in range(800))
+    rendered = read_html(f"<style>{sheet}</style>{rows}")
+    assert (rendered.is_cut, rendered.hidden.split()) == (False, ["w0"] * 40)
 
 
 @pytest.mark.parametrize(

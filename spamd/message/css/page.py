@@ -13,7 +13,7 @@ from spamd.compiled import Indices, code_points
 from spamd.message.css.cascade import Variables, cascade, indexed, ranked_of, winners
 from spamd.message.css.declarations import EXCESS, Block, Values, longhands, style_block, tokens_of
 from spamd.message.css.looks import INHERITED, Look, look_of
-from spamd.message.css.selectors import Element, Matcher
+from spamd.message.css.selectors import Element, Matcher, bits_of
 from spamd.message.css.sheets import WIDTHS, Rule, rules_of
 from spamd.message.css.values import attribute_colour, significant
 from spamd.message.names import BLOCK, CLOSING, IN_SVG, OVERRIDES, SHEET, TAG, number
@@ -45,6 +45,7 @@ class Markup(NamedTuple):
     name: str
     attributes: dict[str, str]
     keys: frozenset[str]
+    bits: int
     values: Values
     """From its name and attributes. Any rule overrides them."""
     style: Block | None
@@ -130,7 +131,7 @@ def _cached(tag: str, flags: int, quirks: bool) -> Markup:
     keys = [name, "*", *(map(str.lower, keys) if quirks else keys)]
     speaks = bool(values or (style and any(style))) or name in ("a", "table") or name in _UNRENDERED
     likeness = repr((name, flags, [(key, key in _NO_LOOK or value) for key, value in attributes.items()]))
-    return Markup(name, attributes, frozenset(keys), values, style, speaks, likeness)
+    return Markup(name, attributes, frozenset(keys), bits_of(keys), values, style, speaks, likeness)
 
 
 def _presented(name: str, attributes: dict[str, str]) -> Values:
@@ -238,6 +239,9 @@ class _Page:
             for place, rule in rules:
                 if self.matcher.steps < 0:
                     return ()
+                if rule.above & element.above != rule.above:
+                    self.matcher.steps -= 1
+                    continue
                 try:
                     if self.matcher.matches(rule.selector, element):
                         matched.append(place)
@@ -250,5 +254,8 @@ class _Page:
         for markup, at in zip(self.markups, self.parents, strict=True):
             parent = self.elements[at] if at >= 0 else None
             siblings = parent.children if parent else []
-            siblings.append(Element(markup.name, markup.attributes, markup.keys, parent, siblings, len(siblings), []))
+            above = parent.above | self.markups[at].bits if parent else 0
+            siblings.append(
+                Element(markup.name, markup.attributes, markup.keys, parent, siblings, len(siblings), [], above)
+            )
             self.elements.append(siblings[-1])

@@ -1,5 +1,7 @@
 """Match selectors, which cssselect2 parses. Its own matcher has no bound: "a a a a b" takes it years on a deep page."""
 
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ _PLACES = frozenset(
     f"{which}-{among}" for which in ("first", "last", "only", "nth", "nth-last") for among in ("child", "of-type")
 )
 _PSEUDO_CLASSES = _STATES | _PLACES | {"root", "link", "any-link", "lang", "enabled"}
+_FILTER_BITS = 512
 
 
 @dataclass(slots=True, eq=False)
@@ -25,6 +28,13 @@ class Element:
     siblings: "list[Element]"
     place: int
     children: "list[Element]"
+    above: int
+    """The bits of its ancestors' keys."""
+
+
+def bits_of(keys: Iterable[str]) -> int:
+    """A Bloom filter, by which most rules are passed over without a walk through an element's ancestors."""
+    return sum({1 << zlib.crc32(key.encode(errors="replace")) % _FILTER_BITS for key in keys})
 
 
 def key_of(simple: Selector, quirks: bool) -> str | None:
@@ -43,6 +53,14 @@ def compounds(selector: Selector) -> list[list[Selector]]:
         found.append(selector.right.simple_selectors)
         selector = selector.left
     return [*found, selector.simple_selectors]
+
+
+def keys_above(selector: Selector, quirks: bool) -> Iterator[str]:
+    """Those that the ancestors of a matching element have."""
+    while isinstance(selector, parser.CombinedSelector):
+        is_upward, selector = selector.combinator in " >", selector.left
+        compound = selector.right if isinstance(selector, parser.CombinedSelector) else selector
+        yield from filter(None, [key_of(each, quirks) for each in compound.simple_selectors if is_upward])
 
 
 def is_valid(selector: Selector) -> bool:

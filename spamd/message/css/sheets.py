@@ -8,7 +8,7 @@ import tinycss2
 from cssselect2 import parser
 
 from spamd.message.css.declarations import Block, block_of, tokens_of
-from spamd.message.css.selectors import Selector, compounds, is_valid, key_of
+from spamd.message.css.selectors import Selector, bits_of, compounds, is_valid, key_of, keys_above
 from spamd.message.css.values import Token, length, significant, split, word
 
 WIDTHS = frozenset({375, 700, 1280})
@@ -27,6 +27,8 @@ class Rule(NamedTuple):
     key: str
     """One of the keys of each element that it matches."""
     by_key_alone: bool
+    above: int
+    """The bits that such an element's ancestors have."""
     widths: frozenset[int]
     block: Block
 
@@ -62,7 +64,8 @@ def _selected(prelude: list[Token], block: Block, widths: frozenset[int], quirks
         if not selector.pseudo_element:
             key = min(filter(None, keys[0]), default="*")  # ids sort before classes, and those before names
             needs = frozenset(each for part in keys for each in part if each)
-            yield Rule(selector.parsed_tree, selector.specificity, needs, key, keys in ([[key]], [[]]), widths, block)
+            is_alone, above = keys in ([[key]], [[]]), bits_of(keys_above(selector.parsed_tree, quirks))
+            yield Rule(selector.parsed_tree, selector.specificity, needs, key, is_alone, above, widths, block)
 
 
 def _widths(query: list[Token]) -> frozenset[int]:
