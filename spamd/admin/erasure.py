@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spamd.admin.examples import Selection, newest_first
-from spamd.admin.layers import erase_layer, with_layers
+from spamd.admin.layers import erase_layer, holding, with_layers
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import check_tokenizer
 from spamd.engine.packed import merge_for_sure
@@ -58,7 +58,7 @@ class Eraser:
         models = self._models or database.model_names()
         for model in models:
             check_tokenizer(model, database.model(model).state())
-        for store, _ in with_layers(database, models, None) if self._id else ():
+        for store in holding(database, models, [self._id]) if self._id else ():
             if (stored := store.examples([self._id])[0][0]) is not None:
                 self._contents |= {each.content.encode() for each in stored.example.versions} - {b""}
         database.note_erasure()
@@ -77,7 +77,7 @@ class Eraser:
                 erase_followed(database.redis, database.keys, model, self._recipient)
                 self._erased.examples += erase_layer(database, model, self._recipient)
                 self._erase_examples(database.model(model))
-            for store, _ in with_layers(database, [model], None) if self._id else ():
+            for store in holding(database, [model], [self._id, *self._contents]) if self._id else ():
                 learner = self._engine.learner(store.name, store.recipient)
                 self._erased.examples += len(learner.revise([self._id, *self._contents], lambda *_: (None, True)))
             merge_for_sure(database.model(model))

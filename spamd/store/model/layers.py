@@ -1,4 +1,4 @@
-"""Reading the counts of many personal layers at once."""
+"""Reading many personal layers at once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,6 +33,12 @@ def small_layers(layers: Sequence[ModelStore], labels: tuple[str, ...]) -> Sent[
         return Found([each or b"" for each in records], examples), others
 
     return Sent(sent.has_reply, result)
+
+
+def with_examples(layers: Sequence[ModelStore], ids: Sequence[bytes]) -> list[ModelStore]:
+    """Those that have an example with any of these ids."""
+    found = layers[0].redis.pipeline([("HMGET", each.keys.examples, *ids) for each in layers])
+    return [each for each, records in zip(layers, found, strict=True) if any(records)]
 
 
 def packings(layers: Sequence[ModelStore], labels: tuple[str, ...]) -> list[tuple[Packing, bytes] | None]:
