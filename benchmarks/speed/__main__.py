@@ -4,7 +4,7 @@ import argparse
 import statistics
 import tempfile
 
-from benchmarks.speed import contestants, corpus, sizes
+from benchmarks.speed import contestants, corpus, features, sizes
 from spamd.engine.warm_up import warm_up
 
 RATIOS = {
@@ -72,14 +72,18 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of peers, {', '.join(sizes.ALL)}; the first four by default")
+    parts = ", ".join([*sizes.ALL, "features"])
+    parser.add_argument("parts", nargs="*", help=f"of peers, {parts}; the first four by default")
     parser.add_argument("--corpus", action="append", default=[], help="a labelled file, in place of generated messages")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", nargs="+", help="these contestants")
+    parser.add_argument("--only", nargs="+", help=f"these contestants, or features: {', '.join(features.ALL)}")
     parser.add_argument("--chart", help="draw the ratios into this file")
     given = parser.parse_args()
     warm_up()
     for part in given.parts or ["peers", "large-model", "tools", "others"]:
+        if part == "features":
+            in_scratch(features.features, given.only)
+            continue
         if part != "peers":
             show(part, in_scratch(sizes.ALL[part]))
             continue
