@@ -12,11 +12,14 @@ from hypothesis import strategies as st
 
 import spamd
 from spamd import Message
+from spamd.compiled.interpreted import Interpreted
 from spamd.engine import packed
 from spamd.engine.configure import store_settings
-from spamd.engine.rebuild import check
+from spamd.engine.model import Model
+from spamd.engine.rebuild import check, rebuild
 from spamd.features.keys import keys_of
 from spamd.features.tokenizer import tokenize
+from spamd.features.version import VERSION
 from spamd.message.document import read
 from spamd.settings import ModelSettings
 from spamd.store.model.packed import PackedCounts
@@ -200,5 +203,57 @@ def test_a_worker_packs_the_counts_of_format_1(server, taught, start):
     server.client.hset(f"{BASE}counts:spam", "prefix:priz", 1)
     server.client.hset(f"{BASE}meta", mapping={"format": 1, "tokenizer": "1/18.0.0"})
     start()
-    wait_for(lambda: server.client.hget(f"{BASE}meta", "format") == b"3")
+    wait_for(lambda: server.client.hget(f"{BASE}meta", "tokenizer") == VERSION.encode())
+    assert server.client.hget(f"{BASE}meta", "format") == b"3"
     assert (server.counts(), server.client.keys(f"{BASE}surprise:*")) == (before, [])
+
+
+@pytest.mark.parametrize("count", [40_000, 10**7])
+def test_a_one_off_command_reads_a_large_count(monkeypatch, count):
+    monkeypatch.setattr(packed, "_sums", Interpreted(packed._sums.py_func))
+    key = np.array([2**64 - 1], np.uint64)
+    stored = packed.records_of(key, np.array([1]), np.array([count])).tobytes()
+    assert packed.sums([stored], key, np.array([0, 1], np.int32), 2).tolist() == [[0, count]]
+
+
+@pytest.mark.parametrize("stored_format", [1, 3])
+def test_a_layer_that_was_rebuilt_empty_adds_nothing(server, taught, stored_format):
+    taught.learn(message := Message("free prize", recipient="ann"), "normal")
+    taught.forget(message)
+    assert rebuild(taught._database.model("default", b"ann"), ModelSettings()) == 0
+    server.client.hset(f"{ANN}meta", "format", stored_format)
+    assert taught.classify(message) == taught.classify("free prize")
+
+
+def test_a_rebuild_during_a_batch_changes_no_verdict(server, taught, monkeypatch):
+    before, counts = taught.classify_many(["free prize"]), Model.counts
+
+    def rebuilt_first(*arguments):
+        rebuild(taught._database.model("default"))
+        return counts(*arguments)
+
+    monkeypatch.setattr(Model, "counts", rebuilt_first)
+    assert verdicts(server.url, ["free prize"], preload=False) == before
+
+
+def test_subtracting_a_count_that_someone_deleted_leaves_zero_in_the_copy(server, taught):
+    taught.learn("zorp blip", "spam")
+    server.client.hdel(f"{BASE}counts:spam", "zorp")
+    with spamd.Filter(server.url) as fresh:
+        fresh.forget("zorp blip")
+        assert fresh.classify_many(["zorp"]) == verdicts(server.url, ["zorp"], preload=False)
+
+
+def test_a_layer_keeps_no_forgotten_key_when_an_older_merge_comes_first(server, taught, monkeypatch):
+    taught.learn_many([(Message(text, id=text, recipient="ann"), "spam") for text in ("quuxitis", "kept")])
+    store, replace = taught._database.model("default", b"ann"), PackedCounts.replace
+    older = store.packed(store.state().packing)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(PackedCounts, "replace", replace)
+        assert packed._merge(older, 512, bool)
+        return replace(*arguments)
+
+    monkeypatch.setattr(PackedCounts, "replace", overtaken)
+    taught.forget(Message(id="quuxitis", recipient="ann"))
+    assert keys_of(["quuxitis"], "").tobytes() not in b"".join(server.client.hvals(f"{ANN}packed"))

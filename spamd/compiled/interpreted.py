@@ -6,7 +6,7 @@ NumPy's scalars stay narrow, and overflow or raise. So here a loop sees arrays w
 
 import math
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,9 @@ class _Array(np.ndarray[Any, Any]):
                 return self.item(index)
             except (TypeError, ValueError):  # a slice or a row
                 pass
-        return _get(self, index)
+        if type(found := _get(self, index)) is np.void:  # a record, whose fields may be narrow
+            return MappingProxyType({name: _for_loop(found[name]) for name in self.dtype.names})
+        return found
 
     def __setitem__(self, index: Any, value: Any) -> None:
         try:

@@ -100,6 +100,7 @@ class Model:
             done = sent.result()
         finally:
             if done and done[0] == position:
+                self._raise_to_zero(changes)
                 self._arrive(done[1])
             else:
                 self._apply(changes, lowest=_NO_LIMIT, sign=-1)
@@ -214,6 +215,12 @@ class Model:
         if self._zeroed > len(self._table) // 4:
             self._table.sweep()
             self._zeroed = 0
+
+    def _raise_to_zero(self, changes: list[Logged]) -> None:
+        """As Redis does, if what was subtracted had been deleted there."""
+        for records in [as_records(each.records) for each in changes]:
+            if len(less := records[records["amount"] < 0]):
+                self._table.add(less["key"].copy(), less["column"].astype(np.int32), np.zeros(len(less), np.int32))
 
     def _set(self, column: int, names: list[str], counts: list[int]) -> None:
         page = dict(zip(names, counts, strict=True))  # a scan may give a name twice

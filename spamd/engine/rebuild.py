@@ -33,8 +33,8 @@ def rebuild(store: ModelStore, shared: ModelSettings | None = None) -> int:
 
 
 def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Examples]) -> int:
-    """Count these examples aside, and swap the result in."""
-    estimator, empty, total = estimators.create(settings), lock.aside.state(), 0
+    """Count these examples aside, and swap the result in. The salt stays, since a batch may have made its keys."""
+    estimator, empty, total = estimators.create(settings, lock.state.salt), lock.aside.state(), 0
     step = next(steps := _steps(lock.store, estimator, chain.from_iterable(pages)), None)
     while step:
         added, deltas = step

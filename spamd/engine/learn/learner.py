@@ -132,7 +132,8 @@ class Learner(NamedTuple):
             return False
         state = done[1]
         # A layer's keys have no salt, so it keeps no record of what is forgotten.
-        must_tidy = not state.examples or (not self.shared and not all(each.new for each in weighed.changes))
-        if must_tidy or packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not self.shared):
+        if not state.examples or (not self.shared and not all(each.new for each in weighed.changes)):
+            packed.merge_for_sure(model.store)
+        elif packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not self.shared):
             packed.merge(model.store)
         return True

@@ -7,7 +7,7 @@ import msgspec
 
 from spamd.features.version import VERSION
 from spamd.store.model.packed import RECORD_BYTES, MergedError, as_lines, for_model
-from spamd.store.model.state import FORMAT, PACKING_FIELDS, Packing
+from spamd.store.model.state import FORMAT, KNOWN_FORMATS, PACKING_FIELDS, Packing
 from spamd.store.model.store import ModelStore
 from spamd.store.redis.client import Sent
 from spamd.store.scripts import Command
@@ -45,10 +45,10 @@ def packings(layers: Sequence[ModelStore], labels: tuple[str, ...]) -> list[tupl
     """With each layer's examples. None for a layer that another version counted."""
     fields = (*PACKING_FIELDS, "tokenizer", "format", *(f"examples:{label}" for label in labels))
     metas = layers[0].redis.pipeline([("HMGET", each.keys.meta, *fields) for each in layers])
-    usual, at = ([VERSION.encode(), b"%d" % FORMAT], [None, None]), len(PACKING_FIELDS)
+    at = len(PACKING_FIELDS)
     return [
         (Packing.of(meta[:at]), b"".join([(each or b"0") + b"," for each in meta[at + 2 :]]))
-        if meta[at : at + 2] in usual
+        if meta[at] in (None, VERSION.encode()) and (meta[at + 1] or b"1").decode() in KNOWN_FORMATS
         else None
         for meta in metas
     ]

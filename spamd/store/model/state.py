@@ -16,6 +16,7 @@ from spamd.store.redis.client import as_dict
 
 FORMAT = 3
 """``engine/migrations.py`` says how each earlier one opens."""
+KNOWN_FORMATS = tuple(str(each) for each in range(1, FORMAT + 1))
 
 EXAMPLE_TOTALS = ("examples", "repeats", "doubt", "one_band")
 """Each is a field for each label, as ``KIND:LABEL``."""
@@ -48,7 +49,7 @@ class State:
 
     def __init__(self, name: str, flat: Sequence[bytes]) -> None:
         self._fields = fields = {key.decode(): value.decode() for key, value in as_dict(flat).items()}
-        if fields.get("format", "1") not in map(str, range(1, FORMAT + 1)):
+        if fields.get("format", "1") not in KNOWN_FORMATS:
             raise ModelError(
                 f"The model {name!r} is stored in format {fields['format']}, and this spamd reads format {FORMAT}. "
                 "It was left untouched. Upgrade spamd."
