@@ -49,7 +49,7 @@ class Learner(NamedTuple):
             if self._undo_rehearsals(step.changes) or not self.steps.fits(len(step.own), step.weighed.deltas):
                 continue
             receipt = receipts.next(step.feedback, step.results) if receipts else None
-            has_more = bool(origin) or len(results) + len(step.results) < len(feedback)
+            has_more = len(results) + len(step.results) < len(feedback)
             if not self._commit(step.weighed, receipt, planner.after(step), has_more):
                 planner.discard()
                 receipts = None
@@ -134,6 +134,6 @@ class Learner(NamedTuple):
         # A layer's keys have no salt, so it keeps no record of what is forgotten.
         if not state.examples or (not self.shared and not all(each.new for each in weighed.changes)):
             packed.merge_for_sure(model.store)
-        elif packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not self.shared):
+        elif packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not (self.shared or has_more)):
             packed.merge(model.store)
         return True

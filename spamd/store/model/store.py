@@ -173,7 +173,7 @@ class ModelStore:
             "settings": seen.stored_settings,
             "labels": packed_labels,
             "stamp": stamp(),
-            "has_more": has_more,
+            "has_more": has_more or bool(receipt),
             "totals": totals,
             "sections": sections,
         } | ({"receipt": receipt} if receipt else {})
