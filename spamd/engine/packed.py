@@ -105,10 +105,10 @@ def every_record(stored: PackedCounts) -> Iterator[Records]:
         yield as_records(stored.pages(_share(stored.packing.pages, part, parts)))
 
 
-def is_due(packing: Packing, committed_bytes: int, *, is_layer: bool) -> bool:
+def is_due(store: ModelStore, packing: Packing, committed_bytes: int, *, has_more: bool) -> bool:
     """A merge writes every page, and whoever has no copy reads every recent record. This keeps both costs small."""
     most = min(math.isqrt(64 * packing.page_bytes * committed_bytes), packing.page_bytes // 2, _MOST_RECENT)
-    most = packing.page_bytes // 64 if is_layer else max(most, 4 * committed_bytes)
+    most = _MOST_RECENT if has_more else packing.page_bytes // 64 if store.recipient else most
     return packing.recent_bytes > max(most, _LEAST_RECENT)
 
 

@@ -46,11 +46,9 @@ def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Exam
             found = sent.result()  # or it could write after the lock has tidied up
         if not found:
             raise UnavailableError("Something else wrote to the model that was being built. Try again.")
-        if packed.is_due(found[1].packing, len(deltas.packed), is_layer=False):
+        if packed.is_due(lock.aside, found[1].packing, 0, has_more=bool(step)):
             packed.merge(lock.aside, lock.keep)
         total += len(added)
-    if packed.is_due(lock.aside.state().packing, 0, is_layer=False):
-        packed.merge(lock.aside, lock.keep)
     lock.swap(settings)
     return total
 

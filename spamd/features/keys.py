@@ -28,8 +28,8 @@ _NEWLINE = ord("\n")
 
 
 BOTH, DERIVED, SURPRISE_ONLY, ALWAYS, COPY, FIRST_BAND, BAND = range(7)
-"""How a family is counted: plainly and by surprise; the same, but it is no word and its name is not stored; by surprise
-alone; plainly, even for a repeat; or as one of a fingerprint's hashes."""
+"""How a family is counted: plainly and by surprise; the same, but with no stored name; by surprise alone; plainly, even
+for a repeat; or as one of a fingerprint's hashes."""
 NAMED = (BOTH, ALWAYS)
 """Their plain counts are stored by name."""
 

@@ -32,7 +32,9 @@ _KINDS = (*disguise.KINDS, *phishing.KINDS)
 # Pairs and parts are most of all features. Counting them by surprise alone stores only those that taught something.
 FAMILIES = Families(
     [
-        *[(prefix, counting) for prefix in ("", "subject:", "mail:") for counting in (BOTH, SURPRISE_ONLY)],
+        *[(prefix, counting) for prefix in ("", "subject:") for counting in (BOTH, SURPRISE_ONLY)],
+        ("mail:", DERIVED),
+        ("mail:", SURPRISE_ONLY),
         ("part:", SURPRISE_ONLY),
         ("", BOTH),
         *[(prefix, DERIVED) for prefix in ("prefix:", "shape:", "first:", "last:")],

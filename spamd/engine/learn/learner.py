@@ -134,6 +134,6 @@ class Learner(NamedTuple):
         # A layer's keys have no salt, so it keeps no record of what is forgotten.
         if not state.examples or (not self.shared and not all(each.new for each in weighed.changes)):
             packed.merge_for_sure(model.store)
-        elif packed.is_due(state.packing, len(weighed.deltas.packed), is_layer=not (self.shared or has_more)):
+        elif packed.is_due(model.store, state.packing, len(weighed.deltas.packed), has_more=has_more):
             packed.merge(model.store)
         return True
