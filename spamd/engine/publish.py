@@ -116,7 +116,7 @@ def _send(partition: Partition, via: str, scored: Scored, *, past_limit: bool = 
     extras = {
         n: Extra(job.reply, job.recipient, _more_fields(job, verdicts[n]))
         for n, job in enumerate(jobs)
-        if job.reply or job.explain or job.recipient or verdicts[n].reason
+        if job.reply or job.explain or (via and job.recipient) or verdicts[n].reason
     }
     packed = pack_traces(stamp, ids, traces.tobytes())
     return answers.publish(partition, via, entries, ids, verdicts, extras, packed, past_limit=past_limit)
