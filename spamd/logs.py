@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _QUIET_SECONDS = 60
 
-COMPILING = "compiling the inner loops, once for this version; about half a minute"
+COMPILING = "compiling the inner loops, once for this version; half a minute to a minute"
 before_compiling: list[Callable[[], object]] = []
 """Each is called once, when a loop is not in the cache."""
 

@@ -92,7 +92,7 @@ def gather(database: Database, retention: Retention) -> Status:
 
 def _stream_problems(status: Status, retention: Retention) -> Iterator[str]:
     if not status.workers:
-        yield "No worker is running, so the streams are not read. Start `spamd run`."
+        yield "No worker is running, so the streams are not read. Start `spamd run`, or wait while it compiles."
     is_full = any(map(_is_nearly_full, status.servers))
     most_verdicts = min(retention.verdicts_entries, UNREAD_WHEN_FULL - 1) if is_full else retention.verdicts_entries
     for name, stream in status.streams.items():

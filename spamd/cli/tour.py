@@ -126,7 +126,7 @@ def _play(client: Client, corpus: Corpus) -> None:
 
 @contextmanager
 def _daemon(models: dict[str, ModelSettings], model: str, **variables: str) -> Iterator[Client]:
-    _heading("Starting a throwaway Redis and a worker (the first start compiles, for up to half a minute)")
+    _heading("Starting a throwaway Redis and a worker (the first start compiles, for up to a minute)")
     with throwaway() as server:
         database = Database(Settings(redis_url=server.url))
         store_settings(database, models, overwrite=True)
