@@ -36,6 +36,7 @@ def drained(server, stream):
 
 
 @pytest.mark.parametrize("options", [(), NO_MEMORY + NO_INFO], ids=["plain", "bare"])
+@pytest.mark.slow
 def test_a_backlog_that_filled_redis_before_the_first_worker_drains_with_nothing_lost(tmp_path, start, options):
     with Server(tmp_path, "--maxmemory", "20mb", *options) as own:
         sent = fill(own, MESSAGES, lambda n: {"id": n, "text": TEXT})
@@ -61,6 +62,7 @@ def test_feedback_that_filled_redis_is_learnt_and_finds_its_messages(tmp_path, s
         daemon.stop()
 
 
+@pytest.mark.slow
 def test_a_group_that_does_not_read_loses_nothing_and_memory_stays_near_the_limit(tmp_path, start, cli):
     with Server(tmp_path, "--maxmemory", "4mb") as own:
         own.client.xgroup_create(VERDICTS, "app", 0, mkstream=True)

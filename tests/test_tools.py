@@ -126,7 +126,7 @@ def test_reset_asks_and_empties_one_model(server, taught, cli):
     [
         ("HINCRBY", "counts:spam", "free", 1),
         ("HDEL", "packed", "0", "r1"),
-        ("HSET", "packed", "r1", "spoilt"),
+        ("HSET", "packed", "0", "spoilt", "r1", "spoilt"),
         ("DEL", "packed"),
         ("HSET", "counts:normal", "stray", 0),
         ("HINCRBY", "meta", "counts:spam", 1),
