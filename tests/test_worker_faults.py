@@ -28,7 +28,6 @@ main()
 
 
 @pytest.mark.parametrize(("stream", "workers", "exit_code"), [(MESSAGES, 1, 127), (FEEDBACK, 2, 1)])
-@pytest.mark.slow
 def test_an_entry_that_kills_every_worker_is_rejected_alone(server, start, stream, workers, exit_code):
     texts = ["fatal" if n == 20 else f"hello {n}" for n in range(50)]
     server.add_many(stream, [{"id": n, "text": text, "label": "spam", "reply": "r"} for n, text in enumerate(texts)])
@@ -102,6 +101,8 @@ PASSING_FAULT = """
 import os
 from spamd.cli import main
 from spamd.estimators.adaptive import Adaptive
+
+pytestmark = pytest.mark.slow
 
 def features(self, documents, features=Adaptive.features):
     if any("hello" in each.text for each in documents) and os.path.exists(%r):
