@@ -13,6 +13,8 @@ from spamd import Message
 from tests.proxy import Proxy, Trap
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, SPAMD, VERDICTS, wait_for
 
+pytestmark = pytest.mark.slow
+
 FRAGILE = """
 import os
 from spamd.cli import main
@@ -101,8 +103,6 @@ PASSING_FAULT = """
 import os
 from spamd.cli import main
 from spamd.estimators.adaptive import Adaptive
-
-pytestmark = pytest.mark.slow
 
 def features(self, documents, features=Adaptive.features):
     if any("hello" in each.text for each in documents) and os.path.exists(%r):
