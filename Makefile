@@ -2,6 +2,8 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= /usr/bin/python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+# The test tools are compiled to bytecode as they are imported, which takes a fraction of compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-docs test-chaos test-page test-servers test-versions test-service test-container test-mail-servers bench chaos soak fuzz scaling lint package-check redis test-programs
 
@@ -9,7 +11,6 @@ demo: .venv/installed redis
 	$(BIN)/spamd demo
 
 test: .venv/installed-dev redis test-programs
-	$(BIN)/python -m compileall -q spamd
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
 	$(BIN)/pytest -n 2 -m "not slow" --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
 
@@ -117,5 +118,5 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing spamd, its libraries and the test tools into .venv"
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/installed

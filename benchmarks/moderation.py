@@ -23,14 +23,16 @@ LINKS = ("", " https://{junk}.example/{junk}")
 
 
 def settle(database, model="default"):
-    """Until the queue has taken every verdict so far."""
+    """Until the queue has taken every verdict so far, and its decisions are in their streams."""
+    store = database.model(model)
 
     def has_taken(partition):
         last = partition.redis.call("XREVRANGE", partition.keys.arrivals, "+", "-", "COUNT", 1)
-        taken = Queue(database.model(model)).state.get(b"arrived:" + partition.keys.arrivals.encode())
+        taken = Queue(store).state.get(b"arrived:" + partition.keys.arrivals.encode())
         return not last or last[0][0] == taken
 
     wait_for(lambda: all(map(has_taken, database.partitions.current)))
+    wait_for(lambda: not store.redis.call("XLEN", store.keys.outbox))
 
 
 def hidden(client, ids, seconds=1.0):

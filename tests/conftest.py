@@ -72,8 +72,8 @@ def stack():
 def start(server, stack, tmp_path):
     """Starts a daemon, by default on the test's server, and waits until it is ready."""
 
-    def start(config="", *options, url=server.url, **more):
-        return stack.enter_context(Daemon(url, tmp_path, config, *options, **more)).ready()
+    def start(config="", *options, url=server.url, command=(), **more):
+        return stack.enter_context(Daemon(url, tmp_path, config, *options, command=command, **more)).ready()
 
     yield start
     stack.close()

@@ -20,6 +20,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from tests.forked import Forked
+
 ROOT = Path(__file__).parent.parent
 CORPORA = ROOT.parent / "shared" / "corpora"
 SPAMD = [sys.executable, "-m", "spamd"]
@@ -181,14 +183,15 @@ class Server:
 
 class Daemon:
     def __init__(self, url, folder, config="", *options, workers=1, command=SPAMD, env=None):
+        """With an empty ``command`` it is forked, which is quicker."""
         self.log_file = Path(folder, f"daemon-{next(_tokens)}.log")
         self.config = self.log_file.with_suffix(".toml")
         self.config.write_text(config)
-        arguments = [*command, "run", "--workers", str(workers), "--config", self.config, *options]
+        arguments = ["run", "--workers", str(workers), "--config", self.config, *options]
+        arguments += ["--redis", url] if url else []
+        launch = subprocess.Popen if command else Forked
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(
-                [*arguments, *(["--redis", url] if url else [])], stderr=log, env=os.environ | (env or {})
-            )
+            self.process = launch([*command, *arguments], stderr=log, env=os.environ | (env or {}))
 
     def ready(self):
         wait_for(lambda: self.process.poll() is not None or self.logged("ready"), 90)
