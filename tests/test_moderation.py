@@ -96,15 +96,23 @@ def test_each_label_on_a_scored_message_is_one_decision_through_every_interface(
 def test_one_label_decides_a_group_and_one_undo_takes_it_back(app, server):
     assert all(each.unsure for each in app.send(**copies(ODD, 5), other="zither plinth okapi tundra"))
     assert app.queue() == {"c0": 5, "other": 1}
-    app.client.learn(Message(id="c4"), "normal", group=False)
     app.client.learn(Message(id="c0"), "spam", by="ann")
-    assert app.decisions("c1", "c4") == [("c4", "normal", "label"), ("c1", "spam", "label")]
+    assert app.decisions("c1") == [("c1", "spam", "label")]
     assert "c0" not in app.queue()
     if app.send(late=f"{ODD} again")[0].unsure:
         assert app.decisions("late") == [("late", "spam", "label")]
     app.client.forget(Message(id="c0"))
     assert app.decisions("c1")[-1] == ("c1", "unsure", "undo")
-    assert app.queue()["c0"] >= 4
+    assert app.queue()["c0"] >= 5
+
+
+def test_a_member_with_its_own_label_is_left_out_of_its_groups(app):
+    app.send(**copies(ODD, 5))
+    app.client.learn(Message(id="c4"), "normal", group=False)  # from here on, the others may be revised
+    app.client.learn(Message(id="c0"), "spam", group=True)
+    assert app.decisions("c1")[-1] == ("c1", "spam", "label")
+    app.client.forget(Message(id="c0"))
+    assert ("c1", "unsure", "undo") in app.decisions("c1")
     assert app.decisions("c4") == [("c4", "normal", "label")]
 
 
