@@ -12,7 +12,7 @@ demo: .venv/installed redis
 
 test: .venv/installed-dev redis test-programs
 	$(BIN)/python -c 'from spamd.engine.warm_up import warm_up; warm_up()'
-	$(BIN)/pytest -n 2 -m "not slow" --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
+	$(BIN)/pytest -n 3 -m "not slow" --deselect tests/test_docs.py::test_every_example_runs $(TESTS)
 
 test-slow: .venv/installed-dev redis test-programs
 	$(BIN)/pytest -n 2 -m slow

@@ -162,11 +162,13 @@ class Server:
     def counts(self, model="default"):
         """The named counts by column and name. Of the packed, whose keys have a salt, how many have each value."""
         base = f"spamd:model:{{{model}}}:"
+        head = self.client.hget(f"{base}meta", "head")
         found = {
             key.decode().removeprefix(base): {name.decode(): int(n) for name, n in self.client.hgetall(key).items()}
             for key in self.client.keys(f"{base}counts:*")
         }
-        return found | {column: Counter(counts.values()) for column, counts in self.packed(base).items()}
+        found |= {column: Counter(counts.values()) for column, counts in self.packed(base).items()}
+        return found if head == self.client.hget(f"{base}meta", "head") else self.counts(model)
 
     def packed(self, base="spamd:model:{default}:"):
         """By column and key."""

@@ -41,7 +41,6 @@ def test_labels_by_every_interface_find_the_newest_message(server, listening, cl
 
 
 @pytest.mark.parametrize("size", [10, 10_500])
-@pytest.mark.slow
 def test_a_label_that_waited_until_the_clock_caught_up(server, start, size):
     server.add(MESSAGES, id="reused", text="innocent")
     ahead = step_back(server, 0.05)
@@ -58,7 +57,6 @@ def test_a_label_that_waited_until_the_clock_caught_up(server, start, size):
     assert {"word5", "guilty", "innocent"} & words(server) == ({"word5", "guilty"} if size > 10 else {"word5"})
 
 
-@pytest.mark.slow
 def test_a_label_finds_its_message_far_behind_a_later_one_with_that_id(server, start):
     server.add(MESSAGES, id="x", text="before")
     crowd(server)

@@ -32,7 +32,6 @@ def warnings(daemon):
     return [record["event"].split(";")[0] for record in daemon.logged("") if record["level"] != "info"]
 
 
-@pytest.mark.slow
 def test_redis_absent_at_start_up_and_then_loading_is_waited_for(stack, tmp_path):
     slowly = "--key-load-delay", "10000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no"
     server = stack.enter_context(Server(tmp_path, *slowly))

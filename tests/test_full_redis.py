@@ -36,7 +36,6 @@ def drained(server, stream):
 
 
 @pytest.mark.parametrize("options", [(), NO_MEMORY + NO_INFO], ids=["plain", "bare"])
-@pytest.mark.slow
 def test_a_backlog_that_filled_redis_before_the_first_worker_drains_with_nothing_lost(tmp_path, start, options):
     with Server(tmp_path, "--maxmemory", "20mb", *options) as own:
         sent = fill(own, MESSAGES, lambda n: {"id": n, "text": TEXT})
@@ -62,7 +61,6 @@ def test_feedback_that_filled_redis_is_learnt_and_finds_its_messages(tmp_path, s
         daemon.stop()
 
 
-@pytest.mark.slow
 def test_a_group_that_does_not_read_loses_nothing_and_memory_stays_near_the_limit(tmp_path, start, cli):
     with Server(tmp_path, "--maxmemory", "4mb") as own:
         own.client.xgroup_create(VERDICTS, "app", 0, mkstream=True)
@@ -82,7 +80,6 @@ def test_a_group_that_does_not_read_loses_nothing_and_memory_stays_near_the_limi
         daemon.stop()
 
 
-@pytest.mark.slow
 def test_retention_yields_to_the_limit_before_a_write_is_refused(tmp_path, start):
     with Server(tmp_path, "--maxmemory", "30mb") as own:
         for stream in ("spamd:scored", "spamd:{stats}:history"):
@@ -131,7 +128,6 @@ def test_a_refused_step_of_housekeeping_stops_no_verdict(tmp_path, start):
         daemon.stop()
 
 
-@pytest.mark.slow
 def test_each_server_of_a_cluster_drains_and_yields_to_its_own_limit(tmp_path, start):
     with Cluster(tmp_path, 2) as cluster:
         streams = [f"spamd:{{{n}}}:messages" for n in (0, 2)]

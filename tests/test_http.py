@@ -93,7 +93,6 @@ def test_undo_restores_a_replaced_body_and_a_changed_id_is_not_labelled(server, 
     assert "another message" in daemon.http.post("/v1/feedback", json=label).json()["error"]
 
 
-@pytest.mark.slow
 def test_a_silent_redis_does_not_silence_the_listener(listening, tmp_path):
     with Server(tmp_path) as own:
         daemon = listening(url=own.url)

@@ -114,7 +114,6 @@ def test_past_a_limit_on_size_features_or_id_is_a_clear_reject(server, taught, d
             taught.learn(message, "spam")
 
 
-@pytest.mark.slow
 def test_a_backlog_of_large_mails_behind_small_ones_fits_in_memory(server, daemon):
     mail = large_mail("attachment", 30)
     for worker in daemon.children():

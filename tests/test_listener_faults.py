@@ -146,7 +146,6 @@ def test_neighbours_are_served_while_a_large_message_is_read_or_explained(daemon
         gate.with_suffix(".reached").unlink()
 
 
-@pytest.mark.slow
 def test_small_requests_that_unpack_to_large_ones_do_not_add_up(daemon, stack, tmp_path):
     def peak_megabytes():
         statuses = [Path(f"/proc/{child.pid}/status").read_text() for child in daemon.children()]

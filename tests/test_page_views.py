@@ -4,7 +4,6 @@ import json
 import shlex
 from email.message import EmailMessage
 
-import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -12,8 +11,6 @@ from spamd import Message, sample
 from tests.browser import PHONE, opened
 from tests.page_site import FIVE, PREFIX
 from tests.rig import wait_for
-
-pytestmark = pytest.mark.slow
 
 MESSAGES, REJECTS = f"{PREFIX}:messages", f"{PREFIX}:rejects"
 ARABIC, HEBREW = "مرحبا بكم في المتجر", "שלום לכולם וברוכים הבאים"

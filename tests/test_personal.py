@@ -45,7 +45,6 @@ def test_five_labels_turn_a_newsletter_into_spam_for_one_user_only(server, taugh
     assert server.counts() == counts
 
 
-@pytest.mark.slow
 def test_five_labels_on_a_real_news_feed(spam_filter):
     pairs = corpus("sa", 3000)
     spam_filter.learn_many(pairs[:1500])

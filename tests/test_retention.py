@@ -20,7 +20,7 @@ def test_finished_entries_and_their_ids_go_by_age_and_examples_stay(server, star
     start(SHORT.replace(str(MOMENT), str(2 / 86400)))
     wait_for(lambda: server.counts())
     wait_for(lambda: not any(map(server.client.xlen, (MESSAGES, FEEDBACK, VERDICTS, REJECTS))))
-    wait_for(lambda: not server.client.exists("spamd:ids"))
+    wait_for(lambda: not server.client.exists("spamd:ids", "spamd:model:{default}:queue:messages"))
     assert "Send the text" in server.ask(FEEDBACK, id=1, label="spam")["error"]
     assert server.ask(FEEDBACK, id=0, label="normal")["outcome"] == "relabelled"
 

@@ -46,7 +46,6 @@ def test_partitions_on_one_server(server, taught, start, cli):
     assert "No worker reads spamd:messages" in cli("status").output
 
 
-@pytest.mark.slow
 def test_partitions_change_only_with_drained_streams(server, taught, start, tmp_path):
     server.add(MESSAGES, id="old", text="oldword")
     with Daemon(server.url, tmp_path, "partitions = 2") as refused:
@@ -66,7 +65,6 @@ def test_partitions_change_only_with_drained_streams(server, taught, start, tmp_
     assert not follower.logged("a worker died")
 
 
-@pytest.mark.slow
 def test_an_id_means_its_newest_message_across_layouts(server, start, spam_filter):
     identity = next(str(n) for n in range(99) if base(str(n), 2) != base(str(n), 4))
     for partitions, text in ((2, "older"), (4, "newer"), (2, None)):
@@ -135,7 +133,6 @@ def test_a_filter_follows_its_model_to_another_shard(cluster):
         assert own.classify("free prize") == other.classify("free prize") != before
 
 
-@pytest.mark.slow
 def test_a_failover_that_loses_writes_leaves_copies_equal_to_the_new_primary(tmp_path, start, monkeypatch):
     monkeypatch.setattr("spamd.api.filter._PATIENCE_SECONDS", 0)
     key, chain = certificate(tmp_path)

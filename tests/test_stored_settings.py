@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.rig import Daemon
 
 
@@ -11,7 +9,6 @@ def stored(server):
     return json.loads(server.client.hget("spamd:model:{default}:meta", "settings"))
 
 
-@pytest.mark.slow
 def test_settings_that_a_daemon_does_not_name_stay(server, start):
     start("[models.default]\nthreshold = 0.9\nmax_examples = 50").stop()
     before = stored(server)

@@ -151,7 +151,6 @@ def test_a_label_counts_at_once_on_every_worker(server, taught, start):
         assert float(server.ask(MESSAGES, text=f"novel{n}")["score"]) == taught.classify(f"novel{n}").score
 
 
-@pytest.mark.slow
 def test_a_label_or_rule_from_another_process_counts_for_the_next_message_of_any_model(server, taught, start, cli):
     start("[models.second]")
     for n in range(6):

@@ -13,8 +13,6 @@ from spamd import Message
 from tests.proxy import Proxy, Trap
 from tests.rig import FEEDBACK, MESSAGES, REJECTS, SPAMD, VERDICTS, wait_for
 
-pytestmark = pytest.mark.slow
-
 FRAGILE = """
 import os
 from spamd.cli import main
