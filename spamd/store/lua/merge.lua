@@ -1,27 +1,27 @@
 -- Write new pages of packed counts aside. With the last, they replace the old pages and the records that were merged.
 -- KEYS  meta, packed, the pages aside
--- ARGV  the stamp of the old pages, the new stamp, whether this is the first call (0/1);
+-- ARGV  the stamp of the old pages, the new stamp, how many calls came before;
 --       in the last call, else '': the pages' number and bytes, and the chunks merged with the last one's bytes and SHA-1;
 --       then for each page: number, records
--- Gives 0 if another process is merging or has merged.
+-- Gives 0 if another process is merging or has merged, or if a failover has lost an earlier call.
 
 local meta_key, packed, aside, stamp = KEYS[1], KEYS[2], KEYS[3], ARGV[2]
 local meta, now = as_table(redis.call('HGETALL', meta_key)), tonumber(redis.call('TIME')[1])
-local CLAIM_SECONDS = 5
+local calls, CLAIM_SECONDS = tonumber(ARGV[3]), 5
 
 if meta.packed ~= ARGV[1] then return 0 end
 expect_type(packed, 'hash')
-if ARGV[3] == '1' then
+if calls == 0 then
   if meta.merged_by and tonumber(meta.merged_until) > now then return 0 end
   redis.call('UNLINK', aside)
-elseif meta.merged_by ~= stamp then
+elseif meta.merged_by ~= stamp .. ' ' .. calls then
   return 0
 end
 local pages = {}
 for i = 9, #ARGV do pages[i - 8] = ARGV[i] end
 call_sliced('HSET', aside, pages)
 if ARGV[4] == '' then
-  redis.call('HSET', meta_key, 'merged_by', stamp, 'merged_until', now + CLAIM_SECONDS)
+  redis.call('HSET', meta_key, 'merged_by', stamp .. ' ' .. (calls + 1), 'merged_until', now + CLAIM_SECONDS)
   return 1
 end
 

@@ -8,7 +8,7 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, pairwise
 
 from spamd.errors import ModelError
 from spamd.store import scripts
@@ -30,7 +30,7 @@ class PackedCounts:
     def __init__(self, redis: RedisClient, keys: ModelKeys, packing: Packing, labels: tuple[str, ...] | None) -> None:
         """As they were when ``packing`` was read. With ``labels``, columns are numbered as a model's are."""
         self._redis, self._keys, self.packing, self._labels = redis, keys, packing, labels
-        self._last_chunk, self._claim, self._has_claimed = b"", secrets.token_hex(8), False
+        self._last_chunk, self._claim, self._calls = b"", secrets.token_hex(8), count()
 
     def recent(self) -> bytes:
         chunks = self._read([b"r%d" % n for n in range(1, self.packing.chunks + 1)], _CHUNKS_AT_A_TIME)
@@ -53,8 +53,7 @@ class PackedCounts:
         digest = hashlib.sha1(self._last_chunk, usedforsecurity=False).hexdigest()
         ending = (*size, seen.chunks, len(self._last_chunk), digest) if size else ("",) * 5
         keys = [self._keys.meta, self._keys.packed, self._keys.merging]
-        is_first, self._has_claimed = int(not self._has_claimed), True
-        return bool(self._redis.call(*scripts.MERGE(keys, seen.stamp, self._claim, is_first, *ending, *rows)))
+        return bool(self._redis.call(*scripts.MERGE(keys, seen.stamp, self._claim, next(self._calls), *ending, *rows)))
 
     def _read(self, fields: Sequence[Argument], at_a_time: int) -> list[bytes]:
         commands: list[Command] = [
