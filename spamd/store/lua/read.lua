@@ -1,7 +1,8 @@
 -- Take the next batch: first the consumer's pending entries, then new ones. Only a script can stop at a size.
 -- KEYS  stream [, the lease if it has a holder, or else a model's meta]
 -- ARGV  consumer, most entries, most bytes, largest entry, the pending entry to start after,
---       take new (0/1), lease holder or '', lease ms, the names of the wanted fields with spaces between
+--       take new (0/1), lease holder or '', lease ms, the names of the wanted fields with spaces between,
+--       whether the caller still has a batch in hand (0/1)
 -- Gives nil while another worker holds the lease. Else: whether more may wait, how many entries were pending,
 -- how many pending ones someone had deleted, the model's stamps, the entry ids with spaces between, and the columns:
 -- the sizes of entries that are too large, which come without their large values, then each field's values.
@@ -49,7 +50,7 @@ local pending = taken
 if not more and ARGV[6] == '1' then
   more = walk(function(_, count) return read('>', count) end, '0', budget, take)
 end
-if lease and taken > 0 then
+if lease and (taken > 0 or ARGV[10] == '1') then
   redis.call('SET', lease, holder, 'PX', ARGV[8])
 elseif lease and redis.call('EXISTS', lease) == 1 then
   redis.call('DEL', lease)

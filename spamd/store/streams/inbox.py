@@ -62,7 +62,7 @@ class Inbox:
         self.requested_at: float | None = None
         self._more = True  # entries may be waiting that a blocking read would not notice
         self._after = b"0"  # pending entries up to this one are passed over
-        self._reclaimed = self._retrying = False
+        self._reclaimed = self._retrying = self._kept_lease = False
         self._consumer = LEARNER if self.is_feedback else worker
         self._keys = [stream, partition.keys.lease] if self.is_feedback else [stream]
         self._expected = self._requested_for = ""
@@ -100,9 +100,9 @@ class Inbox:
         self._read([] if self._more else [wait], most, self._after)
 
     def prefetch(self, after: Entry) -> None:
-        """Let Redis read the next messages while these are scored."""
-        if self._more and not (self.is_feedback or self._reclaimed):
-            self._read([], limits.BATCH_ENTRIES, after.entry)
+        """Let Redis read the next entries while these are handled."""
+        if self._more and not self._reclaimed:
+            self._read([], limits.BATCH_ENTRIES, after.entry, is_early=True)
 
     def receive(self) -> Batch | None:
         """None while another worker holds the lease."""
@@ -111,7 +111,7 @@ class Inbox:
         if found is None:
             return None
         more, pending, lost, stamps, ids, columns = found
-        self._more = bool(more)
+        self._more = bool(more) or (self._kept_lease and not ids)  # the next read gives it up
         entries = list(map(Entry, ids.split(), *[column or repeat(None) for column in columns]))
         seen = {self._requested_for: [(each or b"").decode() for each in stamps]}
         return Batch(entries, pending - any(woken), lost, seen)
@@ -152,10 +152,13 @@ class Inbox:
         self._connection.close()
         self.requested_at, self._more, self._after = None, True, b"0"
 
-    def _read(self, first: list[Command], most: int, after: bytes, *, take_new: bool = True) -> None:
+    def _read(
+        self, first: list[Command], most: int, after: bytes, *, take_new: bool = True, is_early: bool = False
+    ) -> None:
         batches = limits.FEEDBACK_BATCHES if self.is_feedback and most > 1 else 1
         sizes = (most * batches, limits.BATCH_BYTES * batches, limits.MESSAGE_BYTES + limits.OTHER_FIELDS_BYTES)
         lease = self._worker if self.is_feedback else "", self._lease_ms
-        read = scripts.READ(self._keys, self._consumer, *sizes, after, int(take_new), *lease, _FIELDS)
+        read = scripts.READ(self._keys, self._consumer, *sizes, after, int(take_new), *lease, _FIELDS, int(is_early))
         self._connection.send([*first, read])
         self.requested_at, self._requested_for = time.monotonic(), self._expected
+        self._kept_lease = is_early and self.is_feedback
