@@ -1,7 +1,7 @@
 """A process's view of one model: its settings and totals, and its counts, copied or fetched."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from spamd.settings import DEFAULT_MODEL
 from spamd.store.model.counts import Deltas, Logged
 from spamd.store.model.packed import MergedError
 from spamd.store.model.state import EXAMPLE_TOTALS, State
-from spamd.store.model.store import Committed, ModelStore
+from spamd.store.model.store import Commit, Committed, ModelStore
 from spamd.store.moderation.queued import QueueView
 from spamd.store.moderation.rules import stored_rules
-from spamd.store.redis.client import Sent
 from spamd.weight import Weight
 
 _NO_LIMIT = -(2**31)
@@ -87,15 +86,13 @@ class Model:
         self._arrive(state)
         return True
 
-    def committing(
-        self, deltas: Deltas, totals: Mapping[str, int], sent: Sent[Committed | None], meanwhile: Callable[[], object]
-    ) -> Committed | None:
+    def committing(self, deltas: Deltas, sent: Commit, meanwhile: Callable[[], object]) -> Committed | None:
         """Take this process's own change while Redis does, and take it back unless it is the next in the log."""
         state, changes, done = self.state, [deltas.logged] if self.has_copy else [], None
         position, self._position = self._position, None
         self._apply(changes, lowest=_NO_LIMIT)  # another process may have added what this subtracts
         try:
-            self._take_totals(state.changed_by(totals))
+            self._take_totals(sent.expected)
             meanwhile()
             done = sent.result()
         finally:

@@ -39,7 +39,7 @@ def replace_model(lock: ModelLock, settings: ModelSettings, pages: Iterable[Exam
     while step:
         added, deltas = step
         lock.keep()
-        sent, _ = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas)
+        sent = lock.aside.send_commit(empty, settings.labels, estimator.salt, added, deltas)
         try:
             step = next(steps, None)  # while Redis commits
         finally:

@@ -60,7 +60,7 @@ def deltas_of(estimator: Estimator, features: Features, shares: Sequence[Share],
         for place, name in zip(at.tolist(), estimator.columns_of(names), strict=True) if of else ():
             of[place] = name
     totals = np.bincount(columns, amounts, 2 * labels).astype(np.int64).tolist()
-    return Deltas(by_name, packed, totals, Logged(first + packed, of))
+    return Deltas(by_name, Logged(first, of), packed, totals)
 
 
 def add_shares(counts: Counts, rows: Indices, features: Features, shares: Sequence[Share]) -> None:

@@ -31,9 +31,9 @@ def with_bodies(
     found: dict[int, tuple[int, Body]] = {}
 
     def search(partition: Partition, indices: Iterable[int]) -> None:
-        places = [asked[index] for index in indices if asked[index] not in searched[partition.keys.messages]]
-        searched[partition.keys.messages].update(places)
-        wanted = [(feedback[n].id, feedback[n].sent, _needs_body(feedback[n])) for n in places]
+        done = searched[partition.keys.messages]
+        done.update(places := [n for n in map(asked.__getitem__, indices) if n not in done])
+        wanted = [(each.id, each.sent, each.needs_body) for each in map(feedback.__getitem__, places)]
         for index, message in find(partition, model, wanted) if places else ():
             place = places[index]
             position, body = entry_position(message.entry), feedback[place].body
@@ -52,7 +52,7 @@ def with_bodies(
         nameless = [bool(_ENTRY_ID.fullmatch(each)) for each in ids]
         for partition, indices in partitions.by_earlier_partition(ids):
             search(partition, [index for index in indices if not nameless[index]])
-        missing = [n not in found and _needs_body(feedback[n]) for n in asked]
+        missing = [n not in found and feedback[n].needs_body for n in asked]
         for partition in partitions.all:
             search(partition, [n for n in range(len(asked)) if missing[n] or (nameless[n] and not came_by)])
         found = {place: each for place, each in found.items() if matches[place] < 2}
@@ -65,18 +65,14 @@ def with_bodies(
                 entry_position(own.entry),
                 feedback[n].body or Body(own.content, own.packed, own.document, own.recipient),
             )
-    if len(partitions.all) == 1:  # any message with such an id is newer, unless its content is its id
-        found = {
-            n: (0, body) for n in asked if (body := feedback[n].body) and feedback[n].id != body.content.encode()
-        } | found
-    return [
-        replace(each, retained=found.get(n), is_scored=n in scored) if n in found or n in scored else each
-        for n, each in enumerate(feedback)
-    ]
-
-
-def _needs_body(feedback: Feedback) -> bool:
-    return bool(feedback.label) and not feedback.body
+    completed, is_alone = list(feedback), len(partitions.all) == 1
+    for n in asked:
+        retained = found.get(n)
+        if is_alone and not retained and (body := feedback[n].body) and feedback[n].id != body.content.encode():
+            retained = 0, body  # any message with such an id is newer, unless its content is its id
+        if retained or n in scored:
+            completed[n] = replace(feedback[n], retained=retained, is_scored=n in scored)
+    return completed
 
 
 def _with_author(body: Body, message: Retained) -> Body:

@@ -51,11 +51,12 @@ class Feedback(Struct, gc=False, frozen=True):
     """When its sender last saw what is stored for this id, in seconds by Redis' clock."""
     report: Body | None = None
     """Its body, if that forwards mail, and so depends on the label."""
+    sent: int = LATEST
+    """Its entry's time, in milliseconds."""
 
     @property
-    def sent(self) -> int:
-        """In milliseconds."""
-        return int(self.entry.partition("-")[0]) if self.entry else LATEST
+    def needs_body(self) -> bool:
+        return bool(self.label) and not self.body
 
     @classmethod
     def of(cls, message: Message, label: str | None, by: str = "", group: bool | None = None) -> "Feedback":
@@ -84,4 +85,5 @@ class Feedback(Struct, gc=False, frozen=True):
             raise InputError("The feedback names no message. Send an id, or text, mail or features.")
         recipient = recipient and checked_id(recipient, "recipient")
         by = by and id_bytes(by, "by").decode(errors="replace")
-        return cls(identity, label, body, recipient, entry, by=by, group=group)
+        sent = int(entry.partition("-")[0]) if entry else LATEST
+        return cls(identity, label, body, recipient, entry, by=by, group=group, sent=sent)

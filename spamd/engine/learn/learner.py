@@ -124,10 +124,8 @@ class Learner(NamedTuple):
         if not weighed.changes and not receipt:
             return True
         model, estimator = self.model, self.model.estimator
-        sent, totals = model.store.send_commit(
-            model.state, estimator.labels, estimator.salt, *weighed[:2], receipt, has_more
-        )
-        done = self.shared.committing(weighed.deltas, totals, sent, meanwhile) if self.shared else sent.result()
+        sent = model.store.send_commit(model.state, estimator.labels, estimator.salt, *weighed[:2], receipt, has_more)
+        done = self.shared.committing(weighed.deltas, sent, meanwhile) if self.shared else sent.result()
         if not done:
             return False
         state = done[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from spamd.engine.layer import Layer
@@ -59,10 +60,10 @@ class Planner:
         """The examples of one step are weighed without each other, so a label with few examples takes few more."""
         estimator, size = self._model.estimator, min(self._steps.size, self._most)
         step = self._feedback[start : start + (1 if estimator.weighs and len(self._feedback) <= _SINGLY else size)]
-        given = [each.label for each in step] if estimator.weighs else []
         for label, examples in zip(estimator.labels, self._model.totals.examples, strict=True):
-            if given.count(label) > (room := 1 + examples // _GROWTH):
-                step = step[: [n for n, each in enumerate(given) if each == label][room]]
+            if estimator.weighs and len(step) > (room := 1 + examples // _GROWTH):
+                places = (n for n, each in enumerate(step) if each.label == label)
+                step = step[: next(islice(places, room, None), None)]
         return step, *self._model.store.examples([each.id for each in step])
 
     def _made(

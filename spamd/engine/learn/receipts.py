@@ -44,4 +44,4 @@ class Receipts:
         for each, result in zip(feedback, results, strict=True):
             self._outcomes[each.entry] = result.outcome if isinstance(result, Effect) else str(result)
         previous, self._previous = self._previous, feedback[-1].entry
-        return Receipt(self._stream, previous, self._previous, msgspec.json.encode(self._outcomes).decode())
+        return Receipt(self._stream, previous, self._previous, msgspec.json.encode(self._outcomes))

@@ -1,9 +1,9 @@
 -- Replace examples and change the counts by the difference, all or nothing.
 -- KEYS  meta, log, examples, applied, the stream for decisions, packed, then for K labels: K orders, K named counts
 -- ARGV  JSON {format, tokenizer, salt, settings, labels, stamp, has_more, totals: {field: change}, sections: [length...],
---             receipt: {stream, previous, entry, outcomes} or absent},
---       msgpack [[column number, names, changes]...], packed records, the log's entry or '', the decisions or '',
---       then sections: the id and version of each example that is replaced or dropped; the id and record of each that is
+--             receipt: {stream, previous, entry} or absent},
+--       msgpack [[column number, names, changes]...], packed records, the former by key for the log or '', the decisions or '',
+--       the receipt's outcomes or '', then sections: the id and version of each example that is replaced or dropped; the id and record of each that is
 --       stored; the ids that are dropped; for each label, the ids that leave it; for each label, times and ids that join it
 -- Gives the head before and the meta hash after; or 'locked'; or 'stale' if anything that the caller
 -- read has changed since.
@@ -25,7 +25,7 @@ expect_type(log, 'stream')
 expect_type(KEYS[5], 'stream')
 for i = 6, #KEYS do expect_type(KEYS[i], i > 6 and i <= 6 + labels and 'zset' or 'hash') end
 
-local VERSIONS, STORED, DROPPED, starts = 1, 2, 3, {6}
+local VERSIONS, STORED, DROPPED, starts = 1, 2, 3, {7}
 for n, length in ipairs(given.sections) do starts[n + 1] = starts[n] + length end
 
 local function call_with(section, command, key)
@@ -81,9 +81,9 @@ end
 for name, change in pairs(given.totals) do add(meta_key, {name}, {change}) end
 if decisions ~= '' then redis.call('XADD', KEYS[5], '*', 'decisions', decisions) end
 if receipt then
-  redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', receipt.outcomes)
+  redis.call('HSET', applied, receipt.stream, receipt.entry, receipt.stream .. ':outcomes', ARGV[6])
 end
-if #ARGV == 5 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
+if #ARGV == 6 then return {meta.head or '', redis.call('HGETALL', meta_key)} end
 
 local head = next_head(meta.head, given.stamp)
 redis.call('HSET', meta_key, 'format', given.format, 'tokenizer', given.tokenizer, 'head', head,
@@ -102,15 +102,16 @@ end
 if logged ~= '' then
   -- The log may grow with the model, since a copy that falls behind it must load the whole model; and while
   -- commits follow each other closely.
+  local size = #logged + #records + 60
   local bytes, most = tonumber(meta.log_bytes or 0), LOG_BYTES + (meta.page_bytes or 0) / 6
   for i = 7 + labels, #KEYS do most = most + LOG_BYTES_PER_FIELD * redis.call('HLEN', KEYS[i]) end
   if redis.call('EXISTS', log) == 0 then bytes = 0 end
-  while bytes > 0 and bytes + #logged > most do
+  while bytes > 0 and bytes + size > most do
     local oldest = redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1]
-    bytes = oldest and bytes - #oldest[2][4] - 50 or 0
+    bytes = oldest and bytes - #oldest[2][4] - #(oldest[2][6] or '') - 60 or 0
     if oldest then redis.call('XDEL', log, oldest[1]) end
   end
-  redis.call('XADD', log, head, 'after', meta.head or '', 'changes', logged)
-  redis.call('HSET', meta_key, 'log_bytes', bytes + #logged + 50)
+  redis.call('XADD', log, head, 'after', meta.head or '', 'named', logged, 'packed', records)
+  redis.call('HSET', meta_key, 'log_bytes', bytes + size)
 end
 return {meta.head or '', redis.call('HGETALL', meta_key)}

@@ -2,14 +2,15 @@
 -- KEYS  meta, log [, column]
 -- ARGV  position [, cursor]
 -- Gives the meta hash; the position reached, or nil if the log does not lead on from the given one;
--- the changes; and, once the head is reached, the next cursor, the names and their counts.
+-- each entry's changes to named counts and its packed records; and, once the head is reached, the next cursor, the
+-- names and their counts.
 
 local meta, position, changes = redis.call('HGETALL', KEYS[1]), ARGV[1], {}
 local head, unbroken = as_table(meta).head or '', true
 if position ~= head then
   walk(range_of(KEYS[2]), position == '' and '0-0' or position, {entries = 1000, bytes = 4 * 2 ^ 20}, function(entry)
     unbroken = unbroken and entry[2][2] == position
-    position, changes[#changes + 1] = entry[1], entry[2][4]
+    position, changes[#changes + 1], changes[#changes + 2] = entry[1], entry[2][4], entry[2][6] or ''
   end)
   if not unbroken or #changes == 0 then return {meta, false, {}} end
 end

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from spamd.store import scripts
 from spamd.store.keys import ModelKeys
+from spamd.store.model.packed import for_model
 from spamd.store.model.state import State
 from spamd.store.redis.client import RedisClient
 
@@ -32,10 +33,15 @@ class Deltas(NamedTuple):
 
     named: list[tuple[int, list[str], list[int]]]
     """A column, and its names with their changes."""
+    by_key: Logged
+    """The same changes."""
     packed: bytes
     totals: list[int]
     """For each column."""
-    logged: Logged
+
+    @property
+    def logged(self) -> Logged:
+        return Logged(self.by_key.records + self.packed, self.by_key.of)
 
 
 class Progress(NamedTuple):
@@ -57,7 +63,7 @@ _decode_logged = msgspec.msgpack.Decoder(Logged).decode
 
 class StoredCounts:
     def __init__(self, redis: RedisClient, model: str, keys: ModelKeys, labels: Sequence[str]) -> None:
-        self._redis, self._model, self._keys = redis, model, keys
+        self._redis, self._model, self._keys, self._labels = redis, model, keys, tuple(labels)
         self.columns = [f"{kind}:{label}" for kind in ("counts", "surprise") for label in labels]
         """The fields of their totals."""
         self.keys = [f"{keys.base}:counts:{label}" for label in labels]
@@ -76,7 +82,9 @@ class StoredCounts:
         keys = [self._keys.meta, self._keys.log, *([] if column is None else [self.keys[column]])]
         meta, reached, changes, *page = self._redis.call(*scripts.FOLLOW(keys, position, cursor))
         state, counts = State(self._model, meta), msgspec.json.decode(b"[%s]" % page[2]) if page else []
-        logged = [*map(_decode_logged, changes)] if not state.has_other_tokenizer else []
+        logged = [] if state.has_other_tokenizer else [*map(_decode_logged, changes[::2])]
+        for each, packed in zip(logged, changes[1::2], strict=False):
+            each.records += for_model([packed], state.packing.labels, self._labels)
         names = page[1].decode(errors="replace").split("\n") if counts else []
         reached = None if reached is None else reached.decode()
         return Progress(state, reached, logged, column or 0, int(page[0]) if page else None, names, counts)

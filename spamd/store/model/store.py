@@ -1,9 +1,9 @@
 """One model or layer in Redis: its settings and examples, and the commit that changes them with the counts."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,11 +18,20 @@ from spamd.store.model.counts import Deltas, StoredCounts
 from spamd.store.model.examples import VERSION_BYTES, Example, from_record, to_record
 from spamd.store.model.packed import PackedCounts, for_store, stored_labels
 from spamd.store.model.state import FORMAT, Packing, State, example_totals, stamp
-from spamd.store.redis.client import RedisClient, Sent
+from spamd.store.redis.client import RedisClient
 from spamd.store.scripts import Argument
 
 Committed = tuple[str, State]
 """The head before a commit, and the state after it."""
+
+
+class Commit(NamedTuple):
+    """One that is on its way."""
+
+    expected: State
+    """What was seen, with the totals as they will be."""
+    result: Callable[[], Committed | None]
+    """None if anything that was read has changed since."""
 
 
 class LockedError(BusyError):
@@ -63,13 +72,13 @@ class Change(msgspec.Struct, gc=False):
     decision: Decided | None = None
 
 
-class Receipt(msgspec.Struct):
+class Receipt(NamedTuple):
     """How far a feedback stream is applied, and what came of the entries not yet acknowledged."""
 
     stream: str
     previous: str
     entry: str
-    outcomes: str
+    outcomes: bytes
 
 
 class ModelStore:
@@ -155,13 +164,12 @@ class ModelStore:
         deltas: Deltas,
         receipt: Receipt | None = None,
         has_more: bool = False,
-    ) -> tuple[Sent[Committed | None], dict[str, int]]:
-        """Its result is None if anything that was read has changed since. Also gives the changes to the totals."""
+    ) -> Commit:
         counts, version = self.counts(labels), secrets.token_bytes(VERSION_BYTES)
         totals = {column: change for column, change in zip(counts.columns, deltas.totals, strict=True) if change}
         packed_labels = stored_labels(seen, labels, self.name)
         changed = msgspec.msgpack.encode(deltas.named), for_store(deltas.packed, packed_labels, labels)
-        logged = msgspec.msgpack.encode(deltas.logged) if self._logged else b""
+        logged = msgspec.msgpack.encode(deltas.by_key) if self._logged else b""
         rows, sections = _rows(changes, labels, version)
         gained = example_totals([each.new for each in changes if each.new])
         gained.subtract(example_totals([each.old.example for each in changes if each.old]))
@@ -176,7 +184,9 @@ class ModelStore:
             "has_more": has_more or bool(receipt),
             "totals": totals,
             "sections": sections,
-        } | ({"receipt": receipt} if receipt else {})
+        }
+        if receipt:
+            given["receipt"] = {"stream": receipt.stream, "previous": receipt.previous, "entry": receipt.entry}
         keys = [self.keys.meta, self.keys.log, self.keys.examples, self.keys.applied]
         keys.append(self.keys.outbox if self.recipient else self.keys.labels)  # a layer has no queue to pass
         keys += [self.keys.packed, *map(self.keys.order, labels), *counts.keys]
@@ -186,14 +196,15 @@ class ModelStore:
         decided = (
             msgspec.msgpack.encode(found) if (found := [each.decision for each in changes if each.decision]) else b""
         )
-        sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided) + rows])
+        outcomes = receipt.outcomes if receipt else b""
+        sent = self.redis.send([script(keys, msgspec.json.encode(given), *changed, logged, decided, outcomes) + rows])
 
         def result() -> Committed | None:
             if (answer := sent.result()[0]) == b"locked":
                 raise LockedError(self.name)
             return None if answer == b"stale" else (answer[0].decode(), State(self.name, answer[1]))
 
-        return Sent(sent.has_reply, result), totals
+        return Commit(seen.changed_by(totals), result)
 
 
 def _rows(changes: Sequence[Change], labels: Sequence[str], version: bytes) -> tuple[tuple[Argument, ...], list[int]]:

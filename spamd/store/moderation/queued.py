@@ -14,6 +14,7 @@ from spamd.store.model.store import ModelStore
 State = Literal["waiting", "labelled", "grouped", "revised", "ruled"]
 """A message waits, or was decided: by its own label, its group's, the model, or a rule."""
 _AGREEING = 3
+_MANY = 100  # ids, which cost more than asking whether there is a queue at all
 
 
 class Queued(Struct, frozen=True, gc=False, array_like=True):
@@ -91,7 +92,9 @@ class QueueView:
 
     def messages(self, ids: Sequence[bytes]) -> dict[bytes, Queued]:
         """Those of these ids that are in the queue."""
-        found = self.redis.call("HMGET", self.keys.messages, *ids) if ids else []
+        if not ids or (len(ids) > _MANY and not self.redis.call("EXISTS", self.keys.messages)):
+            return {}
+        found = self.redis.call("HMGET", self.keys.messages, *ids)
         return {identity: decode_queued(each) for identity, each in zip(ids, found, strict=True) if each}
 
     def groups(self, names: Sequence[bytes]) -> dict[bytes, Group]:

@@ -109,6 +109,8 @@ class Partitions:
 
 
 def _spread(partitions: list[Partition], ids: Sequence[bytes]) -> list[tuple[Partition, Sequence[int]]]:
+    if len(partitions) == 1 and ids:
+        return [(partitions[0], range(len(ids)))]
     places: dict[int, list[int]] = {}
     for place, identity in enumerate(ids):
         places.setdefault(zlib.crc32(identity) % len(partitions), []).append(place)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -55,12 +56,12 @@ def find(
     An id may be found twice: among the messages, and among those that a listener scored.
     A full Redis has no room to index its backlog, which is then read through, unless ``scan`` is off.
     """
-    (redis, keys), names = partition, [b"%s:%s" % (model.encode(), each[0]) for each in wanted]
-    all_indexed = _index(partition)
+    (redis, keys), all_indexed, start = partition, _index(partition), f"{model}:".encode()
+    may_skip = all_indexed and not any(map(itemgetter(2), wanted))
     for stream, ids in ((keys.messages, keys.ids), (keys.scored, keys.scored_ids)):
-        if all_indexed and not any(each[2] for each in wanted) and not redis.call("EXISTS", ids):
+        if may_skip and not redis.call("EXISTS", ids):
             continue  # a training, with nothing retained that it could supersede
-        found: list[Any] = []
+        names, found = [start + each[0] for each in wanted], list[Any]()
         while len(found) < len(names):
             ahead, page = redis.call(*scripts.FIND([stream, ids], *names[len(found) :]))
             found += page
