@@ -39,10 +39,12 @@ def compare_from_now_on():
     run_compiled = CPUDispatcher.__call__
 
     def run_both(dispatcher, *arguments):
-        copies = copy.deepcopy(arguments)
-        interpreted = Interpreted.__call__(loops[dispatcher.py_func], *copies)
+        loop = dispatcher._cache._loop
+        own = arguments if loop is dispatcher.py_func else arguments[1:]  # without whether to release the GIL
+        copies = copy.deepcopy(own)
+        interpreted = Interpreted.__call__(loops[loop], *copies)
         result = run_compiled(dispatcher, *arguments)
-        assert _same((result, arguments), (interpreted, copies)), f"{dispatcher} differs when interpreted"
+        assert _same((result, own), (interpreted, copies)), f"{loop} differs when interpreted"
         return result
 
     CPUDispatcher.__call__ = run_both

@@ -101,7 +101,7 @@ def test_what_stops_the_learner_stops_the_command(cli, monkeypatch, error, code,
         raise error or os.kill(os.getpid(), signal.SIGKILL)
 
     monkeypatch.setattr(limits, "BATCH_ENTRIES", 1)
-    monkeypatch.setattr(spamd.Filter, "learn_many", fail)
+    monkeypatch.setattr(spamd.Filter, "_learn", fail)
     assert said in cli("train", "-", input=tsv((n, "spam") for n in range(30)), code=code).output
 
 

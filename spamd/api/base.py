@@ -1,17 +1,15 @@
 """The calls that ``Filter`` and ``Client`` share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Self
 
-from spamd import limits, settings
+from spamd import settings
 from spamd.errors import InputError
 from spamd.message.document import Message, Scalar
 from spamd.results import Outcome, Verdict
 from spamd.settings import DEFAULT_MODEL, Settings
 from spamd.store.database import Database
-
-T = TypeVar("T")
 
 Given = str | bytes | Mapping[str, Scalar] | Message
 """Text, raw mail, features, or a ``Message`` that combines them."""
@@ -77,19 +75,6 @@ def many(messages: Iterable[Given]) -> Iterable[Given]:
     if isinstance(messages, str | bytes | Mapping):
         raise InputError("classify_many takes a list of messages. For one, call classify.")
     return messages
-
-
-def batches(items: Iterable[T], size_of: Callable[[T], int], times: int = 1) -> Iterator[list[T]]:
-    """Each is as large as so many of a worker's."""
-    batch, size = list[T](), 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if len(batch) >= times * limits.BATCH_ENTRIES or size >= times * limits.BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _label(label: str) -> str:

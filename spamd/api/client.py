@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from spamd import limits
-from spamd.api.base import Given, Interface, as_message, batches, many
+from spamd.api.base import Given, Interface, as_message, many
 from spamd.api.results import Results
+from spamd.batches import batches
 from spamd.errors import InputError, UnavailableError
 from spamd.message.document import Message, checked_values, too_large, usual_author
 from spamd.message.fields import message_of

@@ -3,18 +3,20 @@
 import os
 import threading
 import time
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from weakref import WeakSet
 
-from spamd.api.base import Given, Interface, as_message, batches, many
-from spamd.engine.classify import Asked
+from spamd.api.base import Given, Interface, as_message, many
+from spamd.batches import ahead, batches
+from spamd.engine.classify import Asked, chunks
 from spamd.engine.configure import store_settings
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.warm_up import warm_up
 from spamd.errors import BusyError, InputError
-from spamd.limits import BATCH_ENTRIES, FEEDBACK_BATCHES, TEXT_CHARACTERS
+from spamd.limits import FEEDBACK_BATCHES, TEXT_CHARACTERS
 from spamd.message.document import Document, Message, read
 from spamd.message.identity import id_bytes
 from spamd.results import Outcome, Verdict
@@ -65,42 +67,49 @@ class Filter(Interface):
                 given[place] = Message(id=message.id, recipient=message.recipient)  # not the body, which may be large
             return read(message.text, message.mail, message.features, message.author)
 
-        rest = iter(many(messages))
-        while batch := [
+        documents = (
             # A short text is read as it stands, and a call would add a tenth to its cost.
             Document(each) if type(each) is str and len(each) <= TEXT_CHARACTERS else document(n, each)
-            for n, each in enumerate(islice(rest, BATCH_ENTRIES))
-        ]:
-            start = len(verdicts)
-            options = dict.fromkeys(range(len(batch)), Asked(True, b"")) if explain else {}
+            for n, each in enumerate(many(messages))
+        )
+        for chunk, _ in ahead(partial(self._engine.prepared, self.model), chunks(documents)):
+            start, places = len(verdicts), range(len(chunk.documents))
+            own = {n: given.pop(start + n) for n in places if start + n in given} if given else {}
+            options = dict.fromkeys(places, Asked(True, b"")) if explain else {}
             options |= {
-                n: Asked(explain, id_bytes(each.recipient, "recipient")) for n, each in given.items() if each.recipient
+                n: Asked(explain, id_bytes(each.recipient, "recipient")) for n, each in own.items() if each.recipient
             }
             with self._lock:
-                verdicts += self._engine.classify(self.model, batch, options)
-            while given:
-                place, message = given.popitem()
-                verdicts[start + place].id = message.id
+                verdicts += self._engine.classify(self.model, chunk, options)
+            for n, message in own.items():
+                verdicts[start + n].id = message.id
         return verdicts
 
     def _teach(
         self, labelled: Iterable[tuple[Given, str | None]], by: str = "", group: bool | None = None
     ) -> list[Outcome]:
-        outcomes: list[Outcome] = []
         pairs = ((as_message(message), label) for message, label in labelled)
-        for batch in batches(pairs, lambda pair: pair[0].size, 2 * FEEDBACK_BATCHES):
-            for outcome in self._learn(batch, by, group):
-                if isinstance(outcome, InputError):
-                    raise outcome
-                outcomes.append(outcome.outcome)
-        return outcomes
+        given = batches(pairs, lambda pair: pair[0].size, FEEDBACK_BATCHES)
+        return [*chain.from_iterable(self._teach_batches(given, by, group))]
 
-    def _learn(self, pairs: list[tuple[Message, str | None]], by: str, group: bool | None) -> list[Effect | InputError]:
-        deadline, feedback = time.monotonic() + _PATIENCE_SECONDS, [Feedback.of(*each, by, group) for each in pairs]
+    def _teach_batches(
+        self, given: Iterable[Sequence[tuple[Message, str | None]]], by: str = "", group: bool | None = None
+    ) -> Iterator[list[Outcome]]:
+        """Each batch is read while the last is learnt."""
+        for feedback, has_more in ahead(lambda pairs: [Feedback.of(*each, by, group) for each in pairs], given):
+            outcomes: list[Outcome] = []
+            for effect in self._learn(feedback, has_more):
+                if isinstance(effect, InputError):
+                    raise effect
+                outcomes.append(effect.outcome)
+            yield outcomes
+
+    def _learn(self, feedback: list[Feedback], has_more: bool) -> list[Effect | InputError]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
                 with self._lock:
-                    return self._engine.learn(self.model, feedback)
+                    return self._engine.learn(self.model, feedback, has_more=has_more)
             except BusyError:
                 if time.monotonic() > deadline:
                     raise

@@ -57,7 +57,7 @@ def _classify_files(
 ) -> Iterator[tuple["spamd.Verdict", str]]:
     from msgspec.structs import replace
 
-    from spamd.api.base import batches
+    from spamd.batches import batches
     from spamd.training.corpus import settings_by_model
     from spamd.training.files.reading import opened, read_rows
     from spamd.training.files.rows import Options

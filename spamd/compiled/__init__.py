@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.batches import threads_ahead
 from spamd.compiled.interpreted import Interpreted
 
 P = ParamSpec("P")
@@ -65,7 +66,20 @@ class _Loop(Interpreted):
 
 
 def compiled(loop: Callable[P, R]) -> Callable[P, R]:
-    return cast("Callable[P, R]", _declare(loop, lambda native: native.dispatcher_of(loop, is_inner=False)))
+    return cast("Callable[P, R]", _declare(loop, lambda native: native.dispatcher_of(loop)))
+
+
+def compiled_nogil(loop: Callable[P, R]) -> Callable[P, R]:
+    """For a loop that only Python calls. It releases the GIL while ``ahead`` has a thread.
+
+    At other times, any busy thread of the program would keep a single message waiting for 5 ms in each.
+    """
+
+    def to_function(native: Any) -> Any:
+        dispatcher = native.releasing(loop)
+        return wraps(loop)(lambda *arguments: dispatcher(bool(threads_ahead), *arguments))
+
+    return cast("Callable[P, R]", _declare(loop, to_function))
 
 
 def inner(loop: Callable[P, R]) -> Callable[P, R]:

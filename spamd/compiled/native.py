@@ -23,14 +23,50 @@ from spamd.logs import before_compiling
 LOCK = global_compiler_lock
 
 
-def dispatcher_of(loop: Callable[..., object], is_inner: bool) -> Any:
+def dispatcher_of(loop: Callable[..., object], is_inner: bool = False, stands_for: Any = None) -> Any:
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=is_inner)(loop)
     template = dispatcher.get_call_template  # Numba would compile it again for each constant that another loop passes
     dispatcher.get_call_template = lambda args, kws: template([*map(numba.types.unliteral, args)], kws)
     if not is_inner:
         with suppress(RuntimeError):  # this user can write to no cache folder
-            dispatcher._cache = _Cache(dispatcher)
+            dispatcher._cache = _Cache(dispatcher, stands_for or loop)
     return dispatcher
+
+
+def releasing(loop: Callable[..., object]) -> Any:
+    """It releases the GIL if its first argument says so. Numba's own ``nogil`` always would."""
+    inner = dispatcher_of(loop, is_inner=True)
+
+    def outer(releases: bool, *arguments: Any) -> Any:
+        state = _release_gil() if releases else 0
+        try:
+            result, failed = inner(*arguments), False
+        except Exception:  # Numba cannot raise it again. A loop fails only for lack of memory.
+            failed = True
+        if releases:
+            _take_gil(state)
+        if failed:
+            raise MemoryError
+        return result
+
+    outer.__qualname__ = f"{loop.__module__}.{loop.__name__}"  # each cached file needs symbols of its own
+    return dispatcher_of(outer, stands_for=loop)
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def _release_gil(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(context.get_python_api(builder).save_thread(), cgutils.intp_t)
+
+    return numba.intp(), emit
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def _take_gil(typing: Any, state: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        context.get_python_api(builder).restore_thread(builder.inttoptr(arguments[0], cgutils.voidptr_t))
+
+    return numba.void(numba.intp), emit
 
 
 def is_cached(loop: Callable[..., object]) -> bool:
@@ -67,9 +103,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     Here a file starts with the digest of what it was compiled from, and zlib's checksum shows any damage.
     """
 
-    def __init__(self, dispatcher: Any) -> None:
-        super().__init__(dispatcher.py_func)
-        self._dispatcher = dispatcher
+    def __init__(self, dispatcher: Any, loop: Callable[..., object]) -> None:
+        super().__init__(loop)
+        self._dispatcher, self._loop = dispatcher, loop
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba's own also imports all of the compiler, which takes 0.3 s
@@ -90,8 +126,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _file(self, signature: Any, codegen: Any) -> Path:
         build = signature, codegen.magic_tuple(), sys.version, numba.__version__, numba.config.BOUNDSCHECK
-        loop = self._dispatcher.py_func
-        return Path(self.cache_path, f"{loop.__module__}.{loop.__name__}.{_hashed(build)[:16]}.nbc")
+        return Path(self.cache_path, f"{self._loop.__module__}.{self._loop.__name__}.{_hashed(build)[:16]}.nbc")
 
     def _digest(self) -> bytes:
         return _hashed(list(_ingredients(self._dispatcher, {}, (), set()))).encode()

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from spamd.batches import ahead, batches
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Feedback
 from spamd.engine.learn.receipts import Origin
 from spamd.engine.publish import Job, isolating, publish_for_stream, score
 from spamd.errors import BusyError, InputError, ModelError, SpamdError
-from spamd.limits import ID_BYTES
+from spamd.limits import FEEDBACK_BATCHES, ID_BYTES
 from spamd.logs import log
 from spamd.message.document import Message, read, too_large
 from spamd.message.fields import decoded, label_of, switch
@@ -25,6 +26,7 @@ from spamd.store.streams.inbox import Batch, Entry, Inbox
 T = TypeVar("T")
 
 _DEFAULT_MODEL = DEFAULT_MODEL.encode()
+_PARTS = 3  # of a full batch of mails, so that one is read while the last is learnt. Texts would gain nothing.
 _TOKEN = re.compile(rb"[A-Za-z0-9_-]{1,64}")
 
 
@@ -90,20 +92,23 @@ class Handler:
         self._publishing = publish_for_stream(self._engine, scored, self._inbox.partition, self._make_room)
 
     def _learn(self, entries: Sequence[Entry], settled: list[Settlement]) -> None:
-        parsed = list(_parse(entries, _feedback, settled))
-        for model, received in _by_model(parsed).items():
-            if model in self._held:
-                continue
-            origin = Origin(self._inbox.partition, parsed[0][1].feedback.entry)
-            try:
-                results = self._engine.learn(model, [each.feedback for each in received], origin)
-            except (ModelError, BusyError) as error:
-                self._held[model], results = error, []
-            for each, result in zip(received, results, strict=False):
-                if isinstance(result, InputError):
-                    _refuse(settled, each, result)
-                else:
-                    settled.append(Settlement(each.entry, each.feedback.id, each.reply, result.outcome))
+        origin, rejects = Origin(self._inbox.partition, entries[0].entry.decode()), list[Settlement]()
+        parts = batches(entries, lambda each: _PARTS * len(each.mail or b""), FEEDBACK_BATCHES)
+        for parsed, more_parts in ahead(lambda part: _by_model(_parse(part, _feedback, rejects)), parts):
+            has_more = more_parts or self._inbox.requested_at is not None
+            for model, received in parsed.items():
+                if model in self._held:
+                    continue
+                try:
+                    results = self._engine.learn(model, [each.feedback for each in received], origin, has_more=has_more)
+                except (ModelError, BusyError) as error:
+                    self._held[model], results = error, []
+                for each, result in zip(received, results, strict=False):
+                    if isinstance(result, InputError):
+                        _refuse(settled, each, result)
+                    else:
+                        settled.append(Settlement(each.entry, each.feedback.id, each.reply, result.outcome))
+        settled += rejects
 
 
 def _parse(

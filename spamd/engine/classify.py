@@ -1,7 +1,7 @@
 """From documents to verdicts."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from msgspec import Struct
 from spamd.engine.explain import explanation
 from spamd.engine.layer import Personal
 from spamd.engine.model import Model
-from spamd.estimators.base import Scores
+from spamd.estimators.base import Estimator, Scores
+from spamd.features.keys import Features
 from spamd.message.document import Document
 from spamd.moderation.sketches import Bytes
 from spamd.moderation.traces import FLAGS, WAITS, floods_of, traces_of
@@ -20,8 +21,8 @@ from spamd.store.model.store import ModelStore
 from spamd.store.sent import SentMail
 from spamd.text.words import Tokens, cut
 
-_CHUNK_CHARACTERS = 120_000  # so that the arrays take a few megabytes
-_MORE = 1000  # for a mail's envelope, or features
+_CHUNK_CHARACTERS = 160_000  # so that the arrays take a few megabytes
+_LEAST, _MORE = 20, 1000  # for what every message has; for a mail's envelope, or features
 _CERTAIN = 20.0
 
 # Once glibc has freed a block of this size, it reuses smaller ones. Else each chunk's arrays are new pages from the
@@ -36,6 +37,12 @@ class Asked(Struct, gc=False):
     recipient: bytes
 
 
+class Chunk(NamedTuple):
+    documents: Sequence[Document]
+    features: Mapping[Estimator, Features]
+    """Any that were made ahead. The model may have another estimator by now."""
+
+
 class Classified(NamedTuple):
     verdicts: list[Verdict]
     traces: list[Bytes]
@@ -45,7 +52,7 @@ class Classified(NamedTuple):
 
 def classify(
     model: Model,
-    documents: Sequence[Document],
+    given: Iterable[Chunk],
     options: Mapping[int, Asked],
     layers: Mapping[bytes, ModelStore],
     traced: bool,
@@ -54,11 +61,11 @@ def classify(
     """Every interface's verdicts are made here, so whatever may overrule the words belongs here too."""
     estimator, traces = model.estimator, []
     verdicts: list[Verdict] = []
-    for chunk in _chunks(documents):
+    for chunk, made in given:
         start = len(verdicts)
         asked = {n: options[start + n] for n in range(len(chunk)) if start + n in options} if options else {}
         own = {n: layers[each.recipient] for n, each in asked.items() if each.recipient in layers}
-        personal, features = Personal(own, model) if own else None, estimator.features(chunk)
+        personal, features = Personal(own, model) if own else None, made.get(estimator) or estimator.features(chunk)
         counts, tokens = model.counts(features), features.tokens or words_of(chunk)
         evidence = personal.evidence(features, counts) if personal else None
         scores = estimator.score(features, counts, model.totals, evidence)
@@ -120,12 +127,13 @@ def _apply_floods(floods: Bytes, traces: Bytes, scores: Scores) -> dict[int, str
     return dict.fromkeys(passing.tolist(), "flood")
 
 
-def _chunks(documents: Sequence[Document]) -> Iterator[Sequence[Document]]:
-    sizes = [len(each.text) + (_MORE if each.envelope or each.features else 0) for each in documents]
-    start = 0
-    if sum(sizes) > _CHUNK_CHARACTERS:
-        for stop in (np.flatnonzero(np.diff(np.cumsum(sizes) // _CHUNK_CHARACTERS)) + 1).tolist():
-            yield documents[start:stop]
-            start = stop
-    if documents:
-        yield documents[start:]
+def chunks(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    chunk, size = list[Document](), 0
+    for each in documents:
+        chunk.append(each)
+        size += len(each.text) + (_MORE if each.envelope or each.features else _LEAST)
+        if size > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

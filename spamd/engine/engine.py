@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from spamd.engine.classify import Asked, Classified, classify
+from spamd.engine.classify import Asked, Chunk, Classified, chunks, classify
 from spamd.engine.layer import Layer, OutdatedError
 from spamd.engine.learn.bodies import with_bodies
 from spamd.engine.learn.feedback import Effect, Feedback
@@ -58,28 +58,38 @@ class Engine:
                 changed |= model.refresh()
         return _CLOSELY_SECONDS if changed else FOLLOW_SECONDS  # the log is short, and another may be learning in bulk
 
-    def classify(self, name: str, documents: Sequence[Document], options: Mapping[int, Asked]) -> list[Verdict]:
+    def prepared(self, name: str, documents: Sequence[Document]) -> Chunk:
+        """One of ``chunks`` with its features. This alone may be called from another thread."""
+        documents = self._authenticate(documents)
+        known = [model.estimator] if (model := self._models.get(name)) else []
+        return Chunk(documents, {each: each.features(documents) for each in known})
+
+    def classify(self, name: str, documents: Sequence[Document] | Chunk, options: Mapping[int, Asked]) -> list[Verdict]:
         """``options`` go by the documents' places, for those that have any."""
         return self.classified(name, documents, options, traced=False).verdicts
 
     def classified(
         self,
         name: str,
-        documents: Sequence[Document],
+        documents: Sequence[Document] | Chunk,
         options: Mapping[int, Asked],
         *,
         traced: bool,
         stamps: list[str] | None = None,
     ) -> Classified:
         model, layers = self.model(name, stamps), dict[bytes, ModelStore]()
-        model.estimator.check(documents)
-        for document in [each for each in documents if each.authentication]:
-            authenticate(document, self.database.authentication_hosts)
+        given = (
+            [documents]
+            if isinstance(documents, Chunk)
+            else [Chunk(self._authenticate(each), {}) for each in chunks(documents)]
+        )
+        for chunk in given:
+            model.estimator.check(chunk.documents)
         if model.estimator.weighs and (recipients := {each.recipient for each in options.values()} - {b""}):
             layers = {each: self.database.model(name, each) for each in self.database.with_layers(name, [*recipients])}
         while True:
             try:
-                return classify(model, documents, options, layers, traced, self.database.sent)
+                return classify(model, given, options, layers, traced, self.database.sent)
             except OutdatedError as error:
                 for layer in error.layers:
                     migrated(layer, model.estimator.settings)
@@ -92,14 +102,18 @@ class Engine:
             raise InputError(_NOT_PERSONAL)
         return Learner(self.database, Layer(model, self.database.model(name, recipient)), Steps(), self.events, None)
 
-    def learn(self, name: str, feedback: Sequence[Feedback], origin: Origin | None = None) -> list[Effect | InputError]:
-        """What came of each, or in its place why it can never be learnt."""
+    def learn(
+        self, name: str, feedback: Sequence[Feedback], origin: Origin | None = None, *, has_more: bool = False
+    ) -> list[Effect | InputError]:
+        """What came of each, or in its place why it can never be learnt. ``has_more`` puts off merging."""
         try:
-            return self._learn(name, feedback, origin)
+            return self._learn(name, feedback, origin, has_more)
         except InputError as error:  # there is no such model
             return [error] * len(feedback)
 
-    def _learn(self, name: str, feedback: Sequence[Feedback], origin: Origin | None) -> list[Effect | InputError]:
+    def _learn(
+        self, name: str, feedback: Sequence[Feedback], origin: Origin | None, has_more: bool
+    ) -> list[Effect | InputError]:
         weighs, places = self.model(name).estimator.weighs, dict[bytes, list[int]]()
         feedback = with_bodies(self.database, name, feedback, origin.partition if origin else None)
         feedback = [as_learnt(each, self.database.authentication_hosts) for each in feedback]
@@ -110,10 +124,17 @@ class Engine:
         with self.database.replicated([self.database.model(name, recipient) for recipient in places]):
             for recipient, own in places.items():
                 with self.database.listing(name, recipient):
-                    learnt = self.learner(name, recipient).learn([feedback[n] for n in own], origin)
+                    learnt = self.learner(name, recipient).learn(
+                        [feedback[n] for n in own], origin, has_more and not recipient
+                    )
                 for place, result in zip(own, learnt, strict=True):
                     results[place] = result
         return results
+
+    def _authenticate(self, documents: Sequence[Document]) -> Sequence[Document]:
+        for document in [each for each in documents if each.authentication]:
+            authenticate(document, self.database.authentication_hosts)
+        return documents
 
     def _report_older(self, name: str, lost: int) -> None:
         log.error("Redis has an older model than this process had seen", model=name, changes_lost=lost)

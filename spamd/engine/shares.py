@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from spamd.compiled import Indices, compiled, inner
+from spamd.compiled import Indices, compiled, compiled_nogil, inner
 from spamd.engine.packed import records_of
 from spamd.estimators.base import Estimator
 from spamd.estimators.table import Counts
@@ -96,7 +96,7 @@ def _add(counts: Counts, rows: Indices, offsets: Indices, spans: Indices, counti
             counts[rows[feature], labels + label] += amounts[counting[spans[feature, FAMILY]], 1]
 
 
-@compiled
+@compiled_nogil
 def _summed(
     keys: Keys, offsets: Indices, spans: Indices, counting: Indices, shares: Indices, labels: int
 ) -> tuple[Indices, int]:

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled, inner
+from spamd.compiled import Indices, compiled, compiled_nogil, inner
 from spamd.estimators.authors import add_records, doubt_by_records
 from spamd.estimators.bars import HIGHEST, OTHER, Bars, bars_of, plain_totals, spam_bar
 from spamd.estimators.base import Estimator, Flags, Floats, LookUp, Scores, Totals
@@ -116,7 +116,7 @@ def _family_weight(family: int) -> float:
     return _SUBJECT_WEIGHT if SUBJECT_WORDS <= family <= SUBJECT_PAIRS else 1.0
 
 
-@compiled
+@compiled_nogil
 def _evidence(
     counts: Counts,
     offsets: Indices,
@@ -176,7 +176,7 @@ def _correct(
     apply_corrections(counts, offsets, spans, evidence, standing)
 
 
-@compiled
+@compiled_nogil
 def _doubt(
     counts: Counts,
     offsets: Indices,

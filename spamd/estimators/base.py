@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled
+from spamd.compiled import Indices, compiled_nogil
 from spamd.estimators.table import Counts
 from spamd.features.columns import column_of
 from spamd.features.keys import Features
@@ -128,7 +128,7 @@ def support(scores: Scores, labels: Indices) -> Floats:
     return odds
 
 
-@compiled
+@compiled_nogil
 def _decide(
     evidence: Floats, offsets: Indices, prior: Floats, spam: int, normal: int, cut_off: float
 ) -> tuple[Floats, Indices, Floats, Floats, Flags]:

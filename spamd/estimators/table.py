@@ -7,7 +7,7 @@ and stands for every absent key. With two labels a feature takes about 34 bytes.
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled, prefetch
+from spamd.compiled import Indices, compiled, compiled_nogil, prefetch
 from spamd.features.keys import Keys
 
 Counts = NDArray[np.int32]
@@ -63,7 +63,7 @@ class Table:
             _relink(self._rows, self._buckets, self._used, False)
 
 
-@compiled
+@compiled_nogil
 def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
     """Many chains are followed together, a row at a time: no branch can be mispredicted, and cache misses overlap."""
     cells, mask, width = rows.reshape(-1), len(buckets) - 1, np.uint64(rows.shape[1])
@@ -99,7 +99,7 @@ def _look_up(rows: Counts, buckets: Indices, keys: Keys) -> Counts:
     return counts
 
 
-@compiled
+@compiled_nogil
 def _insert(rows: Counts, buckets: Indices, used: int, keys: Keys) -> tuple[Indices, int]:
     halves, mask = keys.view(np.int32), len(buckets) - 1
     found, cells = np.zeros(len(keys) + _AHEAD, np.int32), rows.reshape(-1)

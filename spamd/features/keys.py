@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Codes, Indices, code_points, compiled
+from spamd.compiled import Codes, Indices, code_points, compiled, compiled_nogil
 from spamd.text.words import Tokens
 
 Keys = NDArray[np.uint64]
@@ -137,7 +137,7 @@ def _sum_spans(codes: Codes, spans: Indices, chosen: Indices, seeds: Keys, power
     return sums
 
 
-@compiled
+@compiled_nogil
 def _keep_distinct(codes: Codes, spans: Indices, offsets: Indices, seeds: Keys, powers: Keys) -> Keys:
     # With the running sums, any span's key takes one multiplication, however long it is.
     sums, total = np.empty(len(codes) + 1, np.uint64), np.uint64(0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spamd.compiled import Codes, Indices, code_points, compiled, inner
+from spamd.compiled import Codes, Indices, code_points, compiled_nogil, inner
 from spamd.features.columns import bounded, column_values
 from spamd.features.fingerprint import HASHES, fingerprints
 from spamd.features.keys import (
@@ -109,7 +109,7 @@ def is_mail(spans: Indices, start: int, end: int) -> bool:
     return at < end
 
 
-@compiled
+@compiled_nogil
 def _spans(
     tokens: Codes, starts: Indices, tallies: Indices, of_mail: Indices, authors: Codes
 ) -> tuple[Codes, Indices, Indices]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from spamd import logs
-from spamd.api.base import batches
+from spamd.batches import batches
 from spamd.errors import InputError, MailboxError, SettingsError, SpamdError, UnavailableError
 from spamd.follow.agreement import Agreement
 from spamd.follow.mailbox import Arrivals, Folder, Mailbox

@@ -6,7 +6,7 @@ Scanners and mailboxes add theirs between scoring and learning, under names that
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.compiled import Indices, compiled, inner
+from spamd.compiled import Indices, compiled_nogil, inner
 from spamd.message.headers import END, NAME, NAME_END, NAME_START, START, number
 
 VALUE_BYTES = 200
@@ -25,7 +25,7 @@ _LONGEST_NAME = 30
 _TAB, _NEWLINE, _RETURN, _SPACE, _COLON, _SEMICOLON, _I, _D = b"\t\n\r :;id"
 
 
-@compiled
+@compiled_nogil
 def envelope_of(block: bytes, fields: Indices) -> NDArray[np.uint8]:
     """A line for the first field of each name, and then for each of the first hops, which are the sender's side."""
     lines, size = np.empty((len(_NAMES) + _HOPS) * (2 * VALUE_BYTES + _LONGEST_NAME + 3), np.uint8), 0

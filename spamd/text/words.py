@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamd.compiled import Codes, Indices, code_points, compiled
+from spamd.compiled import Codes, Indices, code_points, compiled_nogil
 from spamd.text import alphabet, disguise
 from spamd.text.alphabet import (
     COMPOSITE,
@@ -74,7 +74,7 @@ def _with_signs(texts: Sequence[str], count: int) -> tuple[Codes, Indices, Indic
     return source, bounds, signs, any_signs
 
 
-@compiled
+@compiled_nogil
 def _signs(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[Indices, Indices, int]:
     """Where each text begins and ends; and what single characters give away, in each of the first texts and in any."""
     signs, any_signs, end = np.zeros(len(lengths), np.int32), 0, 0
@@ -109,7 +109,7 @@ def _signs(source: Codes, lengths: Indices, count: int, table: Codes) -> tuple[I
     return bounds, signs, any_signs
 
 
-@compiled
+@compiled_nogil
 def _cut(
     source: Codes,
     bounds: Indices,

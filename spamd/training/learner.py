@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from multiprocessing.connection import Connection
 from typing import Any, Self, cast
 
@@ -46,17 +47,20 @@ class LearnerProcess:
         self._pipe.close()
 
     def learn(self, model: str, batches: Iterable[Labelled]) -> Iterator[list[Outcome]]:
-        """The outcomes of each batch. The next one is taken while it is learnt."""
-        is_busy = False
-        for batch in batches:
-            request = pickle.dumps((model, batch))
-            outcomes = [self._answer()] if is_busy else []
-            with suppress(ConnectionError):  # its answer, or the lack of one, says why
-                self._pipe.send_bytes(request)
-            is_busy = True
+        """Each batch's outcomes. While it is learnt, the process reads the next, and a third is taken here."""
+        self._send(pickle.dumps(model))
+        sent = 0
+        for sent, batch in enumerate(chain(batches, [None])):
+            request = pickle.dumps(batch)
+            outcomes = [self._answer()] if sent > 1 else []
+            self._send(request)
             yield from outcomes
-        if is_busy:
+        if sent:
             yield self._answer()
+
+    def _send(self, request: bytes) -> None:
+        with suppress(ConnectionError):  # its answer, or the lack of one, says why
+            self._pipe.send_bytes(request)
 
     def _answer(self) -> list[Outcome]:
         try:
@@ -81,11 +85,9 @@ def _serve(pipe: Connection, settings: Settings) -> None:
         from spamd.engine.warm_up import warm_up
 
         warm_up()
-        learner = None
-        while True:
-            model, batch = pipe.recv()
-            learner = learner or spamd.Filter(settings, model=model)
-            pipe.send(learner.learn_many(batch))
+        learner = spamd.Filter(settings, model=pipe.recv())
+        for outcomes in learner._teach_batches(iter(pipe.recv, None)):
+            pipe.send(outcomes)
     except Exception as error:
         pipe.send(_portable(error))
 

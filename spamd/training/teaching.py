@@ -7,7 +7,7 @@ from contextlib import closing
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spamd.api.base import batches
+from spamd.batches import batches
 from spamd.limits import FEEDBACK_BATCHES
 from spamd.message.identity import content_id
 from spamd.results import Outcome
@@ -17,7 +17,7 @@ from spamd.training.learner import Labelled
 from spamd.training.repeats import Repeats, key_of
 
 Learn = Callable[[Iterable[Labelled]], Iterable[list[Outcome]]]
-"""From batches to their outcomes. It may take a batch before the last one is learnt."""
+"""From batches to their outcomes. It may take batches before the last one is learnt."""
 _Came = tuple[Source, str, str | None]
 """Where a message is from, its label, and why it is skipped."""
 
@@ -38,7 +38,7 @@ def teach(
     counts, under_way = Counter[str](), deque[list[_Came]]()
 
     def worth_learning() -> Iterator[Labelled]:
-        for batch in batches(pairs, lambda pair: pair[0].message.size, 2 * FEEDBACK_BATCHES):
+        for batch in batches(pairs, lambda pair: pair[0].message.size, FEEDBACK_BATCHES):
             judged = list(zip(batch, _why_skipped(batch, corpus, repeats), strict=True))
             under_way.append([(row.source, label, why) for (row, label), why in judged])
             new = [(row.message, label) for (row, label), why in judged if not why]

@@ -33,7 +33,9 @@ class Learner(NamedTuple):
     shared: Model | None
     """The same model, unless it is a layer. Only a shared model has a copy, rehearses, and counts disagreements."""
 
-    def learn(self, feedback: Sequence[Feedback], origin: Origin | None) -> list[Effect | InputError]:
+    def learn(
+        self, feedback: Sequence[Feedback], origin: Origin | None, more_follows: bool = False
+    ) -> list[Effect | InputError]:
         """Apply the feedback in order. That of a stream which was applied before is not applied again."""
         model, results, receipts = self.model, list[Effect | InputError](), None
         erased_at = self.database.erased_at() if any(each.undoes for each in feedback) else 0
@@ -49,7 +51,7 @@ class Learner(NamedTuple):
             if self._undo_rehearsals(step.changes) or not self.steps.fits(len(step.own), step.weighed.deltas):
                 continue
             receipt = receipts.next(step.feedback, step.results) if receipts else None
-            has_more = len(results) + len(step.results) < len(feedback)
+            has_more = more_follows or len(results) + len(step.results) < len(feedback)
             if not self._commit(step.weighed, receipt, planner.after(step), has_more):
                 planner.discard()
                 receipts = None
