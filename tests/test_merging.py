@@ -154,13 +154,17 @@ def test_a_merger_that_wakes_after_its_claim_has_lapsed_gives_way(server, spam_f
     assert check(store) == []
 
 
+def wait_for_replica(primary, replica):
+    wait_for(lambda: replica.client.hgetall(f"{BASE}meta") == primary.client.hgetall(f"{BASE}meta"))
+
+
 def test_a_merge_that_a_failover_cuts_short_changes_nothing(tmp_path):
     with Sentinel(tmp_path) as sentinel, spamd.Filter(sentinel.url) as own:
         store, replica = ready_to_merge(own), sentinel.replica
         before = sentinel.primary.packed()
 
         def fail_over():
-            wait_for(lambda: replica.client.exists(f"{BASE}merging"))
+            wait_for_replica(sentinel.primary, replica)
             sentinel.fail_over()
 
         with suppress(spamd.UnavailableError):  # unless it has asked Sentinel before it meets the dead server
@@ -180,7 +184,7 @@ def test_a_merge_whose_part_a_failover_lost_changes_no_count(tmp_path):
 
         def between_parts():
             if (part := next(parts)) == 1:
-                wait_for(lambda: replica.client.exists(f"{BASE}merging"))
+                wait_for_replica(sentinel.primary, replica)
                 replica.client.replicaof("NO", "ONE")  # the old primary takes the next part alone
             elif part == 2:
                 sentinel._asking.sentinel_remove("main")
