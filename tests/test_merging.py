@@ -139,7 +139,7 @@ def test_erasure_on_a_full_redis_reaches_what_a_killed_merger_left(server, spam_
     kill_in_mid_merge(server.url, recipient)
     let_the_claim_lapse(server, base)
     with server.full():
-        assert "Erased 1 examples" in cli("erase", "--id", "recent", "--yes").output
+        assert "Erased 1 example and" in cli("erase", "--id", "recent", "--yes").output
     assert_tidy(server, store, base)
 
 

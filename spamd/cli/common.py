@@ -156,6 +156,10 @@ def local_time(microseconds: float) -> str:
     return datetime.fromtimestamp(microseconds / 1e6).astimezone().isoformat(timespec="seconds")
 
 
+def number_of(count: int, one: str, many: str = "") -> str:
+    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+
+
 def warning(text: str) -> str:
     return click.style(f"! {text}", fg="yellow")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from spamd.cli import options
-from spamd.cli.common import Call, local_time, printable, with_call
+from spamd.cli.common import Call, local_time, number_of, printable, with_call
 
 if TYPE_CHECKING:
     from spamd.admin.examples import Selection
@@ -72,12 +72,13 @@ def forget_since(
     learner = Engine(call.database, copy=False).learner(model, os.fsencode(recipient or ""))
     selection = _selection(call, model, label, since, until, by)
     if ids := [identity for identity, _ in newest_first(learner.model.store, selection)]:
-        call.confirm(f"Take back {len(ids):,} labels given since {local_time(since)}?")
+        call.confirm(f"Take back {number_of(len(ids), 'label')} given since {local_time(since)}?")
     if done := undo(learner, ids, selection):
         call.rewrite_private_files()
+    forgotten = number_of(done["forgotten"], "example")
     call.report(
         {"forgotten": done["forgotten"], "restored": done["restored"]},
-        f"Forgot {done['forgotten']:,} examples, and gave {done['restored']:,} their earlier label back: model {model}",
+        f"Forgot {forgotten}, and gave {done['restored']:,} their earlier label back: model {model}",
     )
     if not call.as_json and not recipient and call.database.count_recipients(model):
         click.echo("Personal labels stay. Take back one person's with --recipient.")

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, cast
 import click
 
 from spamd.cli import options
-from spamd.cli.common import Call, with_call
+from spamd.cli.common import Call, number_of, with_call
 from spamd.errors import InputError, SpamdError
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def reset(call: Call, model: str) -> None:
     store = call.database.model(call.models(model)[0])
     counts = {model: sum(store.state().examples.values())}
     recipients = call.database.count_recipients(model)
-    layers = f" and the labels of {recipients:,} recipients" if recipients else ""
+    layers = f" and the labels of {number_of(recipients, 'recipient')}" if recipients else ""
     call.confirm(f"Delete {_described(counts)}{layers} on {call.server}? Only an export can bring them back.")
     with ModelLock(store) as lock:
         lock.swap(lock.state.settings)
@@ -139,7 +139,8 @@ def erase(call: Call, recipient: str, identity: str, author: str, models: tuple[
     whose = f"with the id {identity!r}" if identity else f"of {recipient or author!r}"
     call.confirm(f"Erase the labels and messages {whose} on {call.server}?")
     erased = Eraser(call.database, models, os.fsencode(recipient), os.fsencode(identity), author).erase()
-    done = f"Erased {erased.examples:,} examples and {erased.entries:,} retained entries"
+    entries = number_of(erased.entries, "retained entry", "retained entries")
+    done = f"Erased {number_of(erased.examples, 'example')} and {entries}"
     call.report({"examples": erased.examples, "entries": erased.entries}, done)
 
 
@@ -150,7 +151,7 @@ def _stores(call: Call, models: tuple[str, ...], recipient: str | None = None) -
 
 
 def _described(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} examples of {name}" for name, count in counts.items()) or "no examples"
+    return ", ".join(f"{number_of(count, 'example')} of {name}" for name, count in counts.items()) or "no examples"
 
 
 def _report(call: Call, verb: str, counts: dict[str, int]) -> None:

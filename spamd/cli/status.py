@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from spamd.cli import options
-from spamd.cli.common import Call, warning, with_call
+from spamd.cli.common import Call, number_of, warning, with_call
 
 if TYPE_CHECKING:
     from spamd.admin.status import Status
@@ -36,20 +36,18 @@ def _rows(found: "Status") -> Iterator[tuple[str, str]]:
         reach += f", and {_span(scored.oldest_seconds)} for the listeners' messages"
     yield from (("server", _server_line(each, retained if is_split else None)) for each in found.servers)
     yield "workers", str(len(found.workers))
-    yield "retained", f"{retained:,} messages; labelling by id reaches back {reach}"
+    yield "retained", f"{number_of(retained, 'message')}; labelling by id reaches back {reach}"
     for name, backlog in found.backlog.items():
         oldest = f", the oldest for {_span(backlog.oldest_seconds)}" if backlog.entries else ""
         yield name, f"{backlog.entries:,} waiting{oldest}"
     for name, model in found.models.items():
         examples = ", ".join(f"{count:,} {label}" for label, count in model.examples.items())
-        recipients = f"; {model.recipients:,} recipients" if model.recipients else ""
-        rules = f"; {model.rules:,} rules" if model.rules else ""
+        recipients = f"; {number_of(model.recipients, 'recipient')}" if model.recipients else ""
+        rules = f"; {number_of(model.rules, 'rule')}" if model.rules else ""
         yield "model", f"{name} ({model.estimator}): {examples}{recipients}{rules}"
         if model.waiting:
-            yield (
-                "queue",
-                f"{model.waiting:,} waiting in {model.groups:,} groups, the oldest for {_span(model.waiting_seconds)}",
-            )
+            groups = number_of(model.groups, "group")
+            yield "queue", f"{model.waiting:,} waiting in {groups}, the oldest for {_span(model.waiting_seconds)}"
 
 
 def _server_line(server: "Server", messages: int | None) -> str:
