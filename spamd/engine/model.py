@@ -1,6 +1,6 @@
 """A process's view of one model: its settings and totals, and its counts, copied or fetched."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -77,7 +77,7 @@ class Model:
             self._on_older(self.store.name, max(lost, 1))
             self._seen = ""
         position, self._position = self._position, None  # an error half-way leaves a copy that must load again
-        state = self._catch_up(position) if position is not None and self.has_copy else None
+        state = self._catch_up(position, self._apply) if position is not None and self.has_copy else None
         if state is None and self.non_blocking:
             raise BehindError
         while state is None:
@@ -161,9 +161,8 @@ class Model:
     def _load(self) -> State | None:
         """Read the counts page by page while others write. None if that must start over.
 
-        The packed counts are those of the head that it starts from. Each page of named counts is exact when it is
-        read, and the log keeps it so. A count that no page holds was zero at some moment of the scan; as no count
-        goes below zero, it is exact from then on.
+        Each page of named counts is exact when it is read, and the log keeps it so. A count that no page holds was
+        zero at some moment of the scan; as no count goes below zero, it is exact from then on.
         """
         state, self._table = self.store.state(), Table(0)
         self._check(state)
@@ -171,16 +170,11 @@ class Model:
         self.stored = self.store.counts(self.estimator.labels)
         self.has_copy = self._wants_copy or self.estimator.counts_values
         self._table, self._values, self._zeroed = Table(len(self.estimator.labels)), Counter[str](), 0
-        head = state.head
-        try:
-            for records in (
-                every_record(self.store.packed(state.packing, self.estimator.labels)) if self.has_copy else ()
-            ):
-                add_records(self._table, records)
-        except MergedError:
+        if not self.has_copy:
+            return state
+        if (head := self._load_packed(state)) is None:
             return None
-        self._table.counts.clip(0, out=self._table.counts)  # only spoilt records add up to less
-        for found in self.stored.scan(head, range(len(self.stored.keys) if self.has_copy else 0)):
+        for found in self.stored.scan(head, range(len(self.stored.keys))):
             if found.position is None or (found.position != head and self._is_apart(found.state)):
                 return None
             self._apply(found.changes)
@@ -188,12 +182,29 @@ class Model:
             state = found.state
         return state
 
-    def _catch_up(self, position: str) -> State | None:
+    def _load_packed(self, state: State) -> str | None:
+        """Gives the head that they are of. Adding them takes so long that a merge would come, and the log move on."""
+        try:
+            parts = deque(every_record(self.store.packed(state.packing, self.estimator.labels)))
+        except MergedError:
+            return None
+        head, missed = state.head, list[Logged]()
+        while parts:
+            add_records(self._table, parts.popleft())
+            if state.packing.pages:
+                if not (reached := self._catch_up(head, missed.extend)):
+                    return None
+                head = reached.head
+        self._table.counts.clip(0, out=self._table.counts)  # only spoilt records add up to less
+        self._apply(missed)
+        return head
+
+    def _catch_up(self, position: str, take: Callable[[list[Logged]], None]) -> State | None:
         while True:
             state, reached, changes, *_ = self.stored.follow(position)
             if reached is None or self._is_apart(state):
                 return None
-            self._apply(changes)
+            take(changes)
             if (position := reached) == state.head:
                 return state
             if self.non_blocking:
