@@ -34,7 +34,7 @@ class Traffic:
         self._batches = self.messages = self.labels = 0
         self._recent = deque(maxlen=8)  # few, so that one id's feedback comes close together
         self._last_labels, self._changes = {}, defaultdict(list)
-        self._decisions = defaultdict(list)
+        self._decisions, self._unsure = defaultdict(list), Counter()
         # By partition:
         self._sent = defaultdict(lambda: ([], []))  # the entry id and id of each message, and of each feedback
         self._outcomes = defaultdict(list)  # each feedback's right outcome
@@ -118,6 +118,7 @@ class Traffic:
     def _consume(self, base):
         for entry, verdict in self._read(f"{base}:verdicts", self._read_to.get(base, b"0")):
             self._verdicts[base][verdict[b"entry"], verdict[b"id"]] += 1
+            self._unsure[verdict[b"id"].decode()] += verdict[b"unsure"] == b"1"
             self._read_to[base] = entry
         for entry, decision in self._read(stream := f"{base}:decisions", self._read_to.get(stream, b"0")):
             self._decisions[decision[b"id"].decode()].append({k.decode(): v.decode() for k, v in decision.items()})
@@ -151,9 +152,9 @@ class Traffic:
         found = Counter({"decisions lost": 0, "decisions doubled": 0, "last decisions that differ from the label": 0})
         for identity, decisions in self._decisions.items():
             rows = [tuple(each.values()) for each in decisions if each.get("by", "").startswith(f"{identity} ")]
-            found["decisions doubled"] += (
-                len(rows) - len(set(rows)) + sum(a == b for a, b in pairwise(decisions) if "by" not in a)
-            )
+            # A label from before an unsure verdict is said again after it.
+            repeats = max(len(rows) - len(set(rows)) - self._unsure[identity], 0)
+            found["decisions doubled"] += repeats + sum(a == b for a, b in pairwise(decisions) if "by" not in a)
         for identity, changes in self._changes.items():
             decisions = self._decisions[identity]
             published, is_scored = {(each.get("by"), each["label"]) for each in decisions}, False

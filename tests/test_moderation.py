@@ -169,6 +169,15 @@ def test_a_label_is_one_decision_also_after_the_clock_stepped_back(app, server):
     assert app.decisions("odd") == [("odd", "spam", "label")]
 
 
+def test_a_label_that_overtakes_an_unsure_verdict_is_decided_after_it_too(server, spam_filter, start):
+    server.add(MESSAGES, id="early", text=ODD)
+    spam_filter.learn(Message(id="early"), "spam", by="ann")
+    start()
+    wait_for(lambda: server.client.xlen(DECISIONS) == 2)
+    assert [each["unsure"] for each in server.entries(VERDICTS)] == ["1"]
+    assert [(each["label"], each["by"]) for each in server.entries(DECISIONS)] == [("spam", "ann")] * 2
+
+
 def test_an_undo_lets_a_message_wait_that_is_no_longer_retained(app, server):
     app.send(a=PASSES)
     app.client.learn(Message(id="a"), "spam")

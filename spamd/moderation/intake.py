@@ -75,7 +75,7 @@ class Intake:
             queue.state[cursor] = arrivals[-1].entry
             rows = first + np.flatnonzero((batch.traces[first:, FLAGS] & WAITS > 0) | (belongs[first:] >= 0))
             self._drop_replaced(queue, batch, first)
-            found = self._bodies(queue, batch.ids[rows], batch.entries[rows], batch.sources[rows])
+            found = self._bodies(queue, batch.ids[rows], batch.entries[rows], batch.sources[rows], batch.times[rows])
             for row, message in [(int(rows[n]), message) for n, message in found.items()]:
                 bins, flags = batch.traces[row, :BINS], int(batch.traces[row, FLAGS])
                 name = names[belongs[row]] if belongs[row] >= 0 and queue.group(names[belongs[row]]) else b""
@@ -119,13 +119,13 @@ class Intake:
         return found
 
     def _bodies(
-        self, queue: Queue, ids: _Column, entries: _Column, sources: _Column, *, again: bool = False
+        self, queue: Queue, ids: _Column, entries: _Column, sources: _Column, judged_at: _Column | None = None
     ) -> dict[int, Queued]:
         """By place, of those that are still retained, not in the queue, and without a label.
 
-        What is looked at ``again`` may have been in the queue, and must not come back once it was dropped.
+        Without ``judged_at`` they are looked at again, and one that the queue has dropped must not come back.
         """
-        dropped_to = int(queue.state.get(b"dropped_to", 0)) if again else -1
+        dropped_to = int(queue.state.get(b"dropped_to", 0)) if judged_at is None else -1
         wanted = [n for n, each in enumerate(ids) if not queue.get(each) and entry_order(entries[n])[0] > dropped_to]
         found = self._retained(ids, entries, sources, wanted)
         examples = self._store.examples([ids[n] for n in found])[0] if found else []
@@ -136,7 +136,8 @@ class Intake:
             message = found.pop(n)
             is_its_own = example.current_at == one_message(entry_position(message.entry))
             is_older = example.time // 1000 < message.time and not is_its_own
-            if not again and (is_older or not example.is_scored):
+            # One from before the verdict is said again, since programs act on what comes last.
+            if judged_at is not None and (is_older or not example.is_scored or example.time // 1000 < judged_at[n]):
                 queue.decisions.append(Decided(ids[n], example.label, "label", example.by))
         return dict(sorted(found.items()))
 
@@ -163,7 +164,7 @@ class Intake:
         for identity, message in waiting.items():
             wait(queue, identity, replace(message, group=name), None)
         for n, message in self._bodies(
-            queue, self._ids[flood.places], self._entries[flood.places], self._sources[flood.places], again=True
+            queue, self._ids[flood.places], self._entries[flood.places], self._sources[flood.places]
         ).items():
             wait(queue, ids[n], replace(message, group=name), "flood")
 
