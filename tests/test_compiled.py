@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from spamd.engine.warm_up import warm_up
+from tests.rig import Daemon, wait_for
 
 FILES = {
     "constants": "import numpy\nSTEP = 1\nTABLE = numpy.array([10])",
@@ -72,3 +73,12 @@ print([each for each in gc.get_objects() if type(each) is numba.core.registry.CP
     found = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     env = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(found)}
     assert subprocess.check_output([sys.executable, "-c", check], env=env, text=True) == "[]\n"
+
+
+def test_a_daemon_that_is_still_compiling_stops_at_once(server, tmp_path):
+    with Daemon(server.url, tmp_path, env={"NUMBA_CACHE_DIR": str(tmp_path)}) as daemon:
+        wait_for(lambda: daemon.logged("compiling") and daemon.children())
+        for helper in daemon.children():
+            helper.kill()
+        assert daemon.stop() == 0
+    assert not [*tmp_path.rglob("*weighing*.nbc")]

@@ -69,8 +69,7 @@ class Supervisor:
 
     def run(self) -> int:
         """Serve until SIGTERM or SIGINT, and give the exit code."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._stop)
+        _on_signals(lambda *_: os._exit(0))  # nothing is in hand yet, and compiling takes a minute
         database = Database(self._settings)
         connect = {"connect": database.private.cli_line} if database.private else {}
         log.info("starting", redis=database.redis.address, workers=len(self._slots), **connect)
@@ -78,6 +77,7 @@ class Supervisor:
             self._add_listeners(addresses)
         warm_up()
         _settle_memory()
+        _on_signals(self._stop)
         try:
             return self._supervise(database.private)
         finally:
@@ -169,8 +169,7 @@ class Supervisor:
 
 def _child(slot: Slot) -> None:
     structlog.contextvars.bind_contextvars(worker=slot.name)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.SIG_DFL)
+    _on_signals(signal.SIG_DFL)
     try:
         slot.job(slot)
     except SpamdError as error:
@@ -179,6 +178,11 @@ def _child(slot: Slot) -> None:
     except Exception as error:
         log.error("unexpected error", **logs.fault(error))
         sys.exit(1)
+
+
+def _on_signals(handler: Callable[..., object] | signal.Handlers) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handler)
 
 
 def _settle_memory() -> None:
