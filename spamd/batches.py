@@ -1,9 +1,9 @@
 """Bulk work: cutting it into batches, and working on two of them at once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import chain, islice, pairwise
+from concurrent.futures import Future
+from itertools import chain, islice
+from threading import Thread
 from typing import TypeVar
 
 from spamd import limits
@@ -11,7 +11,8 @@ from spamd import limits
 T = TypeVar("T")
 R = TypeVar("R")
 
-threads_ahead = set[ThreadPoolExecutor]()
+under_way = set[object]()
+"""What a second thread is working on."""
 
 
 def batches(items: Iterable[T], size_of: Callable[[T], int], times: int = 1) -> Iterator[list[T]]:
@@ -38,10 +39,28 @@ def ahead(work: Callable[[T], R], given: Iterable[T]) -> Iterator[tuple[R, bool]
     if len(first) < 2:
         yield from [(work(each), False) for each in first]
         return
-    with ThreadPoolExecutor(1, "spamd") as thread, ExitStack() as stack:
-        threads_ahead.add(thread)
-        stack.callback(threads_ahead.remove, thread)
-        begun = (thread.submit(work, each) for each in chain(first, rest))
-        for this, following in pairwise(chain(begun, [None])):
-            if this:
-                yield this.result(), bool(following)
+    last = _begin(work, first.pop(0))
+    for batch in chain(first, rest):
+        result = last.result()
+        last = _begin(work, batch)
+        yield result, True
+    yield last.result(), False
+
+
+def _begin(work: Callable[[T], R], batch: T) -> Future[R]:
+    """Not by an executor, which refuses work once the main thread has returned."""
+    future = Future[R]()
+
+    def run() -> None:
+        under_way.add(future)
+        try:
+            future.set_result(work(batch))
+        except BaseException as error:
+            future.set_exception(error)
+        under_way.remove(future)
+
+    try:
+        Thread(target=run, name="spamd").start()
+    except RuntimeError:  # in an atexit handler
+        run()
+    return future

@@ -1,5 +1,8 @@
 """What can go wrong, as sentences that name the cause, each with the command line's exit code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SpamdError(Exception):
     """The base of every error that spamd raises on purpose."""
@@ -37,3 +40,15 @@ class SettingsError(SpamdError):
     """An unknown key or a bad value in the settings."""
 
     exit_code = 78
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Numba turns what a signal's handler raises, such as KeyboardInterrupt, into a SystemError with that cause."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException = error
+        while isinstance(cause, SystemError) and cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None

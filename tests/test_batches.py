@@ -1,6 +1,7 @@
 """Bulk work, of which a second thread does a part."""
 
 import sqlite3
+import sys
 import threading
 
 import numpy as np
@@ -10,11 +11,12 @@ from hypothesis import strategies as st
 
 import spamd
 from spamd import Message, limits, sample
-from spamd.batches import ahead, threads_ahead
+from spamd.batches import ahead
 from spamd.compiled import compiled_nogil
 from spamd.engine import classify
 from spamd.engine.rebuild import check
 from tests.rig import FEEDBACK, REJECTS, wait_for
+from tests.test_interpreted import python
 from tests.test_packed import BASE, lessons
 from tests.test_properties import assert_copy_equals_redis
 
@@ -29,11 +31,23 @@ def small_batches(monkeypatch):
 def test_ahead_is_a_map_that_leaves_no_thread(numbers):
     before = set(threading.enumerate())
     assert [*ahead(str, numbers)] == [(str(each), n + 1 < len(numbers)) for n, each in enumerate(numbers)]
-    assert set(threading.enumerate()) <= before
+    wait_for(lambda: set(threading.enumerate()) <= before)
 
 
 def test_one_batch_needs_no_thread():
     assert [*ahead(lambda _: threading.get_ident(), [0])] == [(threading.get_ident(), False)]
+
+
+def test_ahead_works_after_the_main_thread_has_returned():
+    code = """
+import atexit, threading
+def work():
+    from spamd.batches import ahead
+    print(*[result for result, _ in ahead(str, range(3))])
+threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
+atexit.register(work)
+"""
+    assert python(code).stdout == "0 1 2\n" * 2
 
 
 @compiled_nogil
@@ -44,7 +58,6 @@ def _zeros(size):
 def test_a_loop_without_the_gil_can_run_out_of_memory():
     results = ahead(_zeros, [2, 2**60, 3])
     assert next(results)[0].tolist() == [0, 0]
-    assert threads_ahead
     with pytest.raises(MemoryError):
         next(results)
 
@@ -92,6 +105,26 @@ def test_learning_stops_at_the_batch_with_a_bad_message(server, spam_filter, sma
         spam_filter.learn_many([*pairs[:30], (Message(), "spam"), *pairs[30:]])
     assert spam_filter.learn_many(pairs) == ["unchanged"] * 24 + ["learned"] * 36
     assert_copy_equals_redis(spam_filter._engine.model("default"), server)
+
+
+@pytest.mark.parametrize("pair", [("alone",), None, ("a", "spam", "more")])
+def test_what_is_no_pair_is_refused(spam_filter, pair):
+    with pytest.raises(spamd.InputError, match="takes pairs"):
+        spam_filter.learn_many([pair])
+
+
+def test_an_interrupt_within_a_compiled_loop_stays_an_interrupt(taught, cli, stack):
+    def interrupt(frame, *_):
+        if frame.f_code.co_name == "_numba_unpickle" and frame.f_back.f_code.co_name == "<lambda>":
+            raise KeyboardInterrupt  # where a loop returns its arrays
+
+    stack.callback(sys.setprofile, None)
+    for call in (lambda: taught.classify("hello"), lambda: taught.learn("hello", "spam")):
+        sys.setprofile(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    sys.setprofile(interrupt)
+    assert "Interrupted." in cli("rebuild", code=130).output
 
 
 def test_a_backlog_of_mails_is_learnt_in_order_and_answered_once(server, spam_filter, start):

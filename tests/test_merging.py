@@ -9,8 +9,9 @@ from itertools import count
 import pytest
 
 import spamd
-from spamd import Message
-from spamd.engine import packed
+from spamd import Message, limits
+from spamd.engine import model, packed
+from spamd.engine.learn.feedback import Feedback
 from spamd.engine.rebuild import check, rebuild
 from spamd.settings import ModelSettings
 from tests.rig import wait_for
@@ -66,7 +67,7 @@ def after_parts(*steps):
 
 
 def let_the_claim_lapse(server, base=BASE):
-    server.client.hset(f"{base}meta", "merged_until", 0)
+    server.client.hset(f"{base}meta", "merged_until", 1)
 
 
 def assert_tidy(server, store, base=BASE):
@@ -141,6 +142,49 @@ def test_erasure_on_a_full_redis_reaches_what_a_killed_merger_left(server, spam_
     with server.full():
         assert "Erased 1 example and" in cli("erase", "--id", "recent", "--yes").output
     assert_tidy(server, store, base)
+
+
+def test_a_worker_finishes_a_merge_that_was_cut_short(server, spam_filter, start):
+    store = ready_to_merge(spam_filter)
+    kill_in_mid_merge(server.url, None)
+    let_the_claim_lapse(server)
+    with server.full():
+        start()
+        wait_for(lambda: not store.state().packing.recent_bytes)
+    assert_tidy(server, store)
+
+
+def test_a_merge_that_was_put_off_is_done_although_the_last_batch_changes_nothing(server, spam_filter, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_ENTRIES", 10)
+    spam_filter.learn_many(known := lessons(40))
+    spam_filter.learn_many(lessons(120, seed=1) + known)
+    assert_tidy(server, store_of(spam_filter))
+
+
+def test_a_worker_does_a_merge_that_a_learner_put_off_and_left(server, spam_filter, start):
+    spam_filter._engine.learn("default", [Feedback.of(*each) for each in lessons(100)], has_more=True)
+    assert store_of(spam_filter).state().packing.recent_bytes
+    start()
+    wait_for(lambda: not store_of(spam_filter).state().packing.recent_bytes)
+    assert_tidy(server, store_of(spam_filter))
+
+
+def test_a_copy_loads_at_the_first_try_while_another_process_learns_and_merges(server, spam_filter, monkeypatch):
+    store, add_records, seeds = ready_to_merge(spam_filter), model.add_records, count(2)
+    parts, first_head = 1 + packed._parts(*store.state().packing[2:4]), store.state().head
+
+    def slowly(table, records):
+        add_records(table, records)
+        seed = next(seeds)
+        assert seed < parts + 2
+        spam_filter.learn_many(lessons(1, seed=seed))
+        packed.merge(store)
+        server.client.xtrim(f"{BASE}log", 4, approximate=False)
+
+    monkeypatch.setattr(model, "add_records", slowly)
+    with spamd.Filter(server.url) as other:
+        assert_copy_equals_redis(other._engine.model("default"), server)
+    assert server.client.xrange(f"{BASE}log", count=1)[0][1][b"after"].decode() != first_head
 
 
 def test_a_merger_that_wakes_after_its_claim_has_lapsed_gives_way(server, spam_filter):

@@ -37,7 +37,7 @@ class Interface(ABC):
         self, pairs: Iterable[tuple[Given, str]], *, by: str = "", group: bool | None = None
     ) -> list[Outcome]:
         """Learn each ``(message, label)``, in order. After an error it is safe to send them all again."""
-        return self._teach(((message, _label(label)) for message, label in pairs), by, group)
+        return self._teach(map(_labelled, pairs), by, group)
 
     def learn(self, message: Given, label: str, *, by: str = "", group: bool | None = None) -> Outcome:
         """``Message(id=...)`` names a message that the daemon has seen, or an example."""
@@ -77,7 +77,11 @@ def many(messages: Iterable[Given]) -> Iterable[Given]:
     return messages
 
 
-def _label(label: str) -> str:
+def _labelled(pair: tuple[Given, str]) -> tuple[Given, str]:
+    try:
+        message, label = pair
+    except (TypeError, ValueError):
+        raise InputError("learn_many takes pairs of a message and a label, such as ('hello', 'normal').") from None
     if not isinstance(label, str):  # None above all, which would forget
         raise InputError(f"A label is a str, such as 'spam', not {type(label).__name__}.")
-    return label
+    return message, label

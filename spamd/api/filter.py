@@ -10,12 +10,13 @@ from weakref import WeakSet
 
 from spamd.api.base import Given, Interface, as_message, many
 from spamd.batches import ahead, batches
+from spamd.engine import packed
 from spamd.engine.classify import Asked, chunks
 from spamd.engine.configure import store_settings
 from spamd.engine.engine import Engine
 from spamd.engine.learn.feedback import Effect, Feedback
 from spamd.engine.warm_up import warm_up
-from spamd.errors import BusyError, InputError
+from spamd.errors import BusyError, InputError, interruptible
 from spamd.limits import FEEDBACK_BATCHES, TEXT_CHARACTERS
 from spamd.message.document import Document, Message, read
 from spamd.message.identity import id_bytes
@@ -57,6 +58,7 @@ class Filter(Interface):
             self._engine = Engine(self._database, copy=self._preload)
         self._lock = threading.Lock()
 
+    @interruptible()
     def classify_many(self, messages: Iterable[Given], *, explain: bool = False) -> list[Verdict]:
         verdicts: list[Verdict] = []
         given: dict[int, Message] = {}
@@ -85,6 +87,7 @@ class Filter(Interface):
                 verdicts[start + n].id = message.id
         return verdicts
 
+    @interruptible()
     def _teach(
         self, labelled: Iterable[tuple[Given, str | None]], by: str = "", group: bool | None = None
     ) -> list[Outcome]:
@@ -96,12 +99,15 @@ class Filter(Interface):
         self, given: Iterable[Sequence[tuple[Message, str | None]]], by: str = "", group: bool | None = None
     ) -> Iterator[list[Outcome]]:
         """Each batch is read while the last is learnt."""
-        for feedback, has_more in ahead(lambda pairs: [Feedback.of(*each, by, group) for each in pairs], given):
+        prepared = ahead(lambda pairs: [Feedback.of(*each, by, group) for each in pairs], given)
+        for number, (feedback, has_more) in enumerate(prepared):
             outcomes: list[Outcome] = []
             for effect in self._learn(feedback, has_more):
                 if isinstance(effect, InputError):
                     raise effect
                 outcomes.append(effect.outcome)
+            if number and not has_more:  # a merge that was put off is still due if this batch changed nothing
+                packed.merge_if_due(self._database.model(self.model))
             yield outcomes
 
     def _learn(self, feedback: list[Feedback], has_more: bool) -> list[Effect | InputError]:

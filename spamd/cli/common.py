@@ -16,7 +16,7 @@ import click
 
 import spamd
 from spamd.cli.options import Decorator, stacked
-from spamd.errors import InputError, SpamdError
+from spamd.errors import InputError, SpamdError, interruptible
 
 if TYPE_CHECKING:
     from spamd.settings import Settings
@@ -39,7 +39,8 @@ class Commands(click.Group):
 def _reporting_errors() -> Iterator[None]:
     """Click and Python would print file names raw, and exit with 1, which means sure spam."""
     try:
-        yield
+        with interruptible():
+            yield
     except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError, click.Abort):  # Abort is a no to a question
         raise
     except click.ClickException as error:

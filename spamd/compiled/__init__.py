@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.batches import threads_ahead
+from spamd.batches import under_way
 from spamd.compiled.interpreted import Interpreted
 
 P = ParamSpec("P")
@@ -77,7 +77,7 @@ def compiled_nogil(loop: Callable[P, R]) -> Callable[P, R]:
 
     def to_function(native: Any) -> Any:
         dispatcher = native.releasing(loop)
-        return wraps(loop)(lambda *arguments: dispatcher(bool(threads_ahead), *arguments))
+        return wraps(loop)(lambda *arguments: dispatcher(bool(under_way), *arguments))
 
     return cast("Callable[P, R]", _declare(loop, to_function))
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from spamd.daemon.age_limit import AgeLimit
+from spamd.engine import packed
 from spamd.engine.engine import Engine
 from spamd.engine.migrations import is_outdated
 from spamd.engine.rebuild import rebuild
@@ -25,7 +26,7 @@ _REFUSED = re.compile(r": (ERR|NOPERM|WRONGTYPE|OOM) ")
 class Housekeeper:
     def __init__(self, engine: Engine, settings: Settings, worker: str) -> None:
         self._engine, self._database, self._worker = engine, engine.database, worker
-        self._rebuild_at: dict[str, float] = {}
+        self._rebuild_at, self._heads = dict[str, float](), dict[str, str]()
         self._age_limit = AgeLimit(engine, days, worker) if (days := settings.retention.examples_days) else None
         self._retainer, self._refusals = Retainer(self._database, settings.retention, self.going_on), set[str]()
 
@@ -69,6 +70,7 @@ class Housekeeper:
     def _tend(self, name: str, now: float) -> None:
         store = self._database.model(name)
         state = store.state()
+        is_quiet, self._heads[name] = self._heads.get(name) == state.head, state.head
         if state.locked_until > now:
             return
         if is_outdated(state):
@@ -79,6 +81,8 @@ class Housekeeper:
                 log.info("removed what an interrupted rebuild or import left", model=name)
         elif max(state.examples.values(), default=0) > (state.settings.max_examples or float("inf")):
             self._engine.learner(name).expire()
+        elif 0 < state.merged_until < now or (is_quiet and packed.is_due(store, state.packing)):
+            packed.merge(store)  # one was cut short, or put off for labels that did not come
 
     def _rebuild(self, store: ModelStore) -> None:
         log.info("rebuilding a model that an older tokenizer counted", model=store.name)

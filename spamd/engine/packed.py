@@ -105,7 +105,7 @@ def every_record(stored: PackedCounts) -> Iterator[Records]:
         yield as_records(stored.pages(_share(stored.packing.pages, part, parts)))
 
 
-def is_due(store: ModelStore, packing: Packing, committed_bytes: int, *, has_more: bool) -> bool:
+def is_due(store: ModelStore, packing: Packing, committed_bytes: int = _MOST_RECENT, *, has_more: bool = False) -> bool:
     """A merge writes every page, and whoever has no copy reads every recent record. This keeps both costs small."""
     most = min(math.isqrt(64 * packing.page_bytes * committed_bytes), packing.page_bytes // 2, _MOST_RECENT)
     most = _MOST_RECENT if has_more else packing.page_bytes // 64 if store.recipient else most
@@ -121,6 +121,11 @@ def merge(store: ModelStore, between_parts: Callable[[], object] = bool) -> bool
             return _merge(store.packed(state.packing), page_bytes, between_parts)
         return False
     return True
+
+
+def merge_if_due(store: ModelStore) -> None:
+    if is_due(store, store.state().packing):
+        merge(store)
 
 
 def merge_for_sure(store: ModelStore) -> None:

@@ -34,7 +34,7 @@ class Learner(NamedTuple):
     """The same model, unless it is a layer. Only a shared model has a copy, rehearses, and counts disagreements."""
 
     def learn(
-        self, feedback: Sequence[Feedback], origin: Origin | None, more_follows: bool = False
+        self, feedback: Sequence[Feedback], origin: Origin | None, has_more: bool = False
     ) -> list[Effect | InputError]:
         """Apply the feedback in order. That of a stream which was applied before is not applied again."""
         model, results, receipts = self.model, list[Effect | InputError](), None
@@ -51,8 +51,8 @@ class Learner(NamedTuple):
             if self._undo_rehearsals(step.changes) or not self.steps.fits(len(step.own), step.weighed.deltas):
                 continue
             receipt = receipts.next(step.feedback, step.results) if receipts else None
-            has_more = more_follows or len(results) + len(step.results) < len(feedback)
-            if not self._commit(step.weighed, receipt, planner.after(step), has_more):
+            is_last = not has_more and len(results) + len(step.results) == len(feedback)
+            if not self._commit(step.weighed, receipt, planner.after(step), not is_last):
                 planner.discard()
                 receipts = None
                 continue

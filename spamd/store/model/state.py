@@ -58,6 +58,7 @@ class State:
         self.salt: str = fields.get("salt", "")
         self.tokenizer: str | None = fields.get("tokenizer")
         self.locked_until = int(fields.get("locked_until", 0))
+        self.merged_until = int(fields.get("merged_until", 0))
         self.stored_settings: str = fields.get("settings", "")
 
     @property
