@@ -14,6 +14,7 @@ from spamd.compiled import stop_interpreting
 from spamd.engine.warm_up import warm_up
 from spamd.store.redis.private import PrivateRedis, state_folder
 from tests.rig import CORPORA, Daemon, Server
+from tests.topologies import Cluster
 
 pytest_plugins = ["tests.browser", "tests.page_site"]
 
@@ -60,6 +61,19 @@ def server(session_server):
     yield session_server
     strays = [key for key in session_server.client.scan_iter(count=1000) if not key.startswith((b"spamd:", b"other:"))]
     assert not strays
+
+
+@pytest.fixture(scope="module")
+def whole_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(whole_cluster):
+    for shard in whole_cluster.shards:
+        shard.client.flushall()
+    return whole_cluster
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from spamd.settings import ModelSettings
 from tests.rig import wait_for
 from tests.test_packed import ANN, BASE, lessons, verdicts
 from tests.test_properties import assert_copy_equals_redis
-from tests.topologies import Cluster, Sentinel
+from tests.topologies import Sentinel
 
 model_and_layer = pytest.mark.parametrize(("recipient", "base"), [(None, BASE), ("ann", ANN)], ids=["model", "layer"])
 
@@ -25,19 +25,6 @@ model_and_layer = pytest.mark.parametrize(("recipient", "base"), [(None, BASE), 
 @pytest.fixture(autouse=True)
 def many_parts(monkeypatch):
     monkeypatch.setattr(packed, "_BYTES_AT_A_TIME", 2048)
-
-
-@pytest.fixture(scope="module")
-def whole_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(whole_cluster):
-    for shard in whole_cluster.shards:
-        shard.client.flushall()
-    return whole_cluster
 
 
 def shard_of(cluster, key):

@@ -12,24 +12,11 @@ from spamd.settings import Settings
 from tests.rig import FEEDBACK, MESSAGES, Daemon, free_port, has_finished, wait_for
 from tests.test_properties import assert_copy_equals_redis
 from tests.test_servers import certificate
-from tests.topologies import Cluster, Sentinel
+from tests.topologies import Sentinel
 
 
 def base(identity, partitions):
     return f"spamd:{{{zlib.crc32(identity.encode()) % partitions}}}"
-
-
-@pytest.fixture(scope="module")
-def whole_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(whole_cluster):
-    for shard in whole_cluster.shards:
-        shard.client.flushall()
-    return whole_cluster
 
 
 def test_partitions_on_one_server(server, taught, start, cli):
