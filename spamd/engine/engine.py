@@ -85,8 +85,9 @@ class Engine:
         )
         for chunk in given:
             model.estimator.check(chunk.documents)
-        if model.estimator.weighs and (recipients := {each.recipient for each in options.values()} - {b""}):
-            layers = {each: self.database.model(name, each) for each in self.database.with_layers(name, [*recipients])}
+        if model.estimator.weighs:
+            recipients = {each.recipient for each in options.values()} - {b""}
+            layers = {each: self.database.model(name, each) for each in recipients}
         while True:
             try:
                 return classify(model, given, options, layers, traced, self.database.sent)

@@ -60,20 +60,23 @@ class Personal:
         layer_of = np.array([numbers.setdefault(each, len(numbers)) for each in stores.values()], np.int32)
         by_layer, self._layers = np.argsort(layer_of), list(numbers)
         self._messages, self._layer_of = np.array(list(stores), np.int32)[by_layer], layer_of[by_layer]
-        self._small = layers.small_layers(self._layers, shared.estimator.labels)
+        self._small = layers.small_layers(shared.store, self._layers, shared.estimator.labels)
 
-    def evidence(self, features: Features, counts: Counts) -> Floats:
-        """What they add to the shared evidence."""
-        words, starts = words_in(self._messages, features.offsets, features.spans, features.families.counting)
-        bounds = starts[np.searchsorted(self._layer_of, np.arange(len(self._layers) + 1))]
-        keys, labels = features.unsalted(words), len(self._shared.estimator.labels)
+    def evidence(self, features: Features, counts: Counts) -> Floats | None:
+        """What they add to the shared evidence, if any of the recipients has a layer."""
         found, others = self._small.result()
+        if not (has_layer := np.array(found.listed, np.bool_)[self._layer_of]).any():
+            return None
+        messages, layer_of = self._messages[has_layer], self._layer_of[has_layer]
+        words, starts = words_in(messages, features.offsets, features.spans, features.families.counting)
+        bounds = starts[np.searchsorted(layer_of, np.arange(len(self._layers) + 1))]
+        keys, labels = features.unsalted(words), len(self._shared.estimator.labels)
         while others:
             with suppress(MergedError):
                 self._add_large(found, others, keys, bounds)
                 break
-        examples = np.array(found.numbers(), np.int32).reshape(-1, labels)[self._layer_of]
-        sizes, weights = np.diff(features.offsets)[self._messages], sums(found.records, keys, bounds, labels)
+        examples = np.array(found.numbers(), np.int32).reshape(-1, labels)[layer_of]
+        sizes, weights = np.diff(features.offsets)[messages], sums(found.records, keys, bounds, labels)
         return personal_evidence(counts, sum(self._shared.totals.counted), words, starts, sizes, weights, examples)
 
     def _add_large(self, found: layers.Found, places: list[int], keys: Keys, bounds: Indices) -> None:

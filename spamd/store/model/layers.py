@@ -14,6 +14,8 @@ from spamd.store.scripts import Command
 
 
 class Found(NamedTuple):
+    listed: list[int]
+    """For each recipient, 1 if they have a layer."""
     records: list[bytes]
     examples: list[bytes]
     """For each layer, with a comma after each label's number."""
@@ -22,15 +24,24 @@ class Found(NamedTuple):
         return msgspec.json.decode(b"[%s0]" % b"".join(self.examples), type=list[int])[:-1]
 
 
-def small_layers(layers: Sequence[ModelStore], labels: tuple[str, ...]) -> Sent[tuple[Found, list[int]]]:
-    """One command finds all of a layer that ``commit.lua`` has marked as one chunk. Also gives the others' places."""
-    sent = layers[0].redis.send([(b"HMGET", each.keys.packed, b"r1", b"examples", b"whole") for each in layers])
+def small_layers(
+    shared: ModelStore, layers: Sequence[ModelStore], labels: tuple[str, ...]
+) -> Sent[tuple[Found, list[int]]]:
+    """One command finds all of a layer that ``commit.lua`` has marked as one chunk. Also gives the others' places.
+
+    It does not ask first who has a layer: that answer would wait until Redis has published the batch before.
+    """
+    commands: list[Command] = [(b"HMGET", each.keys.packed, b"r1", b"examples", b"whole") for each in layers]
+    sent = shared.redis.send([("SMISMEMBER", shared.keys.recipients, *[each.recipient for each in layers]), *commands])
     usual = f"{FORMAT} {VERSION} {as_lines(labels)}".encode()
 
     def result() -> tuple[Found, list[int]]:
-        records, examples, marks = map(list, zip(*sent.result(), strict=True))
+        listed, *replies = sent.result()
+        empty = b"", b"0," * len(labels), usual
+        own = [reply if is_listed else empty for reply, is_listed in zip(replies, listed, strict=True)]
+        records, examples, marks = map(list, zip(*own, strict=True))
         others = [n for n, mark in enumerate(marks) if mark != usual or len(records[n] or b"") % RECORD_BYTES]
-        return Found([each or b"" for each in records], examples), others
+        return Found(listed, [each or b"" for each in records], examples), others
 
     return Sent(sent.has_reply, result)
 
