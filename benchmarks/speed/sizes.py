@@ -2,6 +2,7 @@
 
 import os
 import random
+import statistics
 import time
 import zlib
 from pathlib import Path
@@ -130,7 +131,6 @@ def recipients(folder, users=100_000):
                 load.drain(server.client, daemon, lessons)
             result = {"labels /s, with producing": 10 * users / (time.perf_counter() - began)}
             plain = load.messages(pool[:30_000])
-            alone = _rate(server, daemon, plain)
             for share in (0.1, 0.25, 0.5, 1):
                 mixed = [
                     entry
@@ -141,7 +141,10 @@ def recipients(folder, users=100_000):
                     )
                     for entry in plain[MESSAGES]
                 ]
-                result[f"speed with {share:.0%} personal"] = _rate(server, daemon, {MESSAGES: mixed}) / alone
+                result[f"speed with {share:.0%} personal"] = statistics.median(  # in turn, since the machine drifts
+                    load.drain(server.client, daemon, plain) / load.drain(server.client, daemon, {MESSAGES: mixed})
+                    for _ in range(9)
+                )
             used = sum(
                 server.client.memory_usage(key, samples=0)
                 for key in server.client.keys("spamd:user:{default:user1[0-9]}:*")
