@@ -45,6 +45,17 @@ def test_five_labels_turn_a_newsletter_into_spam_for_one_user_only(server, taugh
     assert server.counts() == counts
 
 
+def test_a_worker_scores_recipients_with_and_without_layers_as_the_library_does(server, taught, start):
+    taught.learn_many((newsletter(topic, "ann"), "spam") for topic in TOPICS[:5])
+    probes = [newsletter("bees", each) for each in ("bob", "ann", None, "eve", "ann")]
+    expected = [each.score for each in taught.classify_many(probes)]
+    assert expected[0] == expected[2] != expected[1]
+    start()
+    with spamd.Client(server.url) as client:
+        assert [each.score for each in client.classify_many(probes)] == expected
+        assert client.classify(probes[0]).score == expected[0]
+
+
 def test_five_labels_on_a_real_news_feed(spam_filter):
     pairs = corpus("sa", 3000)
     spam_filter.learn_many(pairs[:1500])

@@ -85,8 +85,9 @@ class Engine:
         )
         for chunk in given:
             model.estimator.check(chunk.documents)
-        if model.estimator.weighs:
-            recipients = {each.recipient for each in options.values()} - {b""}
+        if model.estimator.weighs and (recipients := [*{each.recipient for each in options.values()} - {b""}]):
+            if not traced:  # nothing is being published, so Redis answers at once, and most have no layer to fetch
+                recipients = self.database.with_layers(name, recipients)
             layers = {each: self.database.model(name, each) for each in recipients}
         while True:
             try:

@@ -43,6 +43,11 @@ class Database:
             yield from set(page) - seen
             seen.update(page)
 
+    def with_layers(self, model: str, recipients: Sequence[bytes]) -> list[bytes]:
+        """Those of these recipients who have one."""
+        found = self.redis.call("SMISMEMBER", self.model(model).keys.recipients, *recipients)
+        return [recipient for recipient, listed in zip(recipients, found, strict=True) if listed]
+
     def count_recipients(self, model: str) -> int:
         return int(self.redis.call("SCARD", self.model(model).keys.recipients))
 
